@@ -1,0 +1,3 @@
+from toolproof_cli.main import main
+
+main()

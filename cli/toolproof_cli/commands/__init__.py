@@ -1,0 +1,1 @@
+"""One command a file. Each imports the server's libraries only when it runs."""

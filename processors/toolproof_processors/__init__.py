@@ -1,0 +1,1 @@
+"""Log in, rows out; alerts; rebuild."""

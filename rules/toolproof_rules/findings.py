@@ -1,0 +1,98 @@
+"""Every finding: the rule that was broken and its fix. The evidence comes with each call."""
+
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    rule: str
+    fix: str
+    # What one occurrence is when findings are listed: a "call", a retry "chain", or a "tool",
+    # for those true of nearly every call of it.
+    per: str = "call"
+
+
+FINDINGS = {
+    "third_try": Finding(
+        "Tried again after repeated failures with one cause",
+        "Stop after two failures with one cause, then change approach or ask a person.",
+        "chain",
+    ),
+    "blind_retry": Finding(
+        "Repeated rejected arguments unchanged",
+        "Have the error say which argument to change, and refuse an identical repeat.",
+        "chain",
+    ),
+    "auth_retry": Finding(
+        "Retried after an authorization failure",
+        "Stop on an authorization failure and tell a person.",
+        "chain",
+    ),
+    "no_backoff": Finding(
+        "Retried a transient failure without waiting",
+        "Wait for Retry-After, or back off with jitter, before trying again.",
+        "chain",
+    ),
+    "whole_batch_retry": Finding(
+        "Sent a whole batch again after part of it failed",
+        "Retry only the items that failed.",
+        "chain",
+    ),
+    "unchecked_retry": Finding(
+        "Repeated a write whose outcome was unknown",
+        "Check whether the first attempt landed, or send both under one idempotency key.",
+        "chain",
+    ),
+    "duplicate_write": Finding(
+        "Made the same write twice",
+        "Derive an idempotency key from the task and the content, and return the first artifact.",
+    ),
+    "parallel_writes": Finding(
+        "Wrote to one artifact from two calls at once",
+        "Run writes to one artifact one after another.",
+    ),
+    "same_page": Finding(
+        "Got one HTML page for different arguments",
+        "Treat the page as a login wall or a block page, and return it as an error.",
+    ),
+    "no_idempotency_key": Finding(
+        "Wrote with no idempotency key",
+        "Give the write an idempotency key, so that a repeat is harmless.",
+        "tool",
+    ),
+    "unproven_write": Finding(
+        "Claimed a write with no proof",
+        "Return the address of what was written, and read it back.",
+        "tool",
+    ),
+    "unapproved": Finding(
+        "Acted irreversibly with no approval",
+        "Ask for approval first, and record who gave it in approved_by.",
+        "tool",
+    ),
+    "not_allowed": Finding(
+        "Called a tool outside the agent's allow list",
+        "Take the tool away from the agent, or add it to the allow list.",
+    ),
+    "secret_exposed": Finding(
+        "Had a credential in the model's context",
+        "Rotate the credential, and supply it inside the tool.",
+    ),
+    "oversized_result": Finding(
+        "Returned more than 50 KB",
+        "Page the result, or save it to a file and return the path and a preview.",
+    ),
+    "silent_truncation": Finding(
+        "Returned JSON that breaks off with no mark",
+        "Cut at a whole item, and say so with truncated: true.",
+    ),
+}
+
+NEXT_STEPS = {
+    "validation": "Change the arguments; do not repeat them.",
+    "not_found": "Change the target; do not repeat it.",
+    "transient": "Back off; retry twice at most.",
+    "auth": "Stop and tell a person.",
+    "partial": "Retry only the failed items.",
+    "outcome_unknown": "First check whether it happened.",
+    "other": "Read the error before trying again.",
+}

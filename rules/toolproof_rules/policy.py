@@ -1,0 +1,100 @@
+"""The settings that change a judgement: `[tools]`, `[agents]` and `[redact]` in toolproof.toml."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+from xxhash import xxh3_64_hexdigest
+
+from toolproof_schema.events import Domain
+
+# Raise this when a rule changes its answers, so that rows judged before are noticed.
+RULES_VERSION = 1
+
+
+class Dispatcher(Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments in which a tool such as `tool_call` carries the inner call."""
+
+    name: str = "name"
+    arguments: str = "arguments"
+
+
+class ToolSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    domain: Domain | None = None
+    irreversible: bool = False
+    error_patterns: tuple[str, ...] = ()
+    check_result: bool = True
+    empty_means_not_found: bool = False
+    ignore_args: tuple[str, ...] = ()
+    dispatcher: Dispatcher | None = None
+
+    def __post_init__(self) -> None:
+        _check_patterns("error_patterns", self.error_patterns)
+
+
+class AgentSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    allow: tuple[str, ...] | None = None
+
+
+class RedactSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What to redact on top of the built-in credentials."""
+
+    patterns: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_patterns("patterns", self.patterns)
+
+
+class Policy(Struct, frozen=True):
+    # Each value holds only the settings that were written, so that several tables can add up.
+    tools: dict[str, dict[str, Any]] = {}
+    agents: dict[str, AgentSettings] = {}
+    redact: RedactSettings = RedactSettings()
+
+    def tool(self, name: str) -> ToolSettings:
+        """Apply each glob that matches, in the order written, and then the exact name."""
+        merged: dict[str, Any] = {}
+        for pattern, settings in self.tools.items():
+            if fnmatchcase(name, pattern):
+                merged |= settings
+        return msgspec.convert(merged | self.tools.get(name, {}), ToolSettings)
+
+    def allows(self, agent: str, tool: str) -> bool:
+        allow = self.agents.get(agent, AgentSettings()).allow
+        return allow is None or any(tool == each or fnmatchcase(tool, each) for each in allow)
+
+    def fingerprint(self) -> str:
+        judging = (RULES_VERSION, list(self.tools.items()), self.agents)
+        return xxh3_64_hexdigest(msgspec.json.encode(judging, order="sorted"))
+
+
+def read_policy(document: dict[str, Any]) -> Policy:
+    """Take the policy from a parsed toolproof.toml. Raises `ValueError` naming the table."""
+    for section, kind in (("tools", ToolSettings), ("agents", AgentSettings)):
+        tables = document.get(section, {})
+        if not isinstance(tables, dict):
+            raise ValueError(f"{section}: write one table a name, as [{section}.NAME]")
+        for name, table in tables.items():
+            _check_table(f'[{section}."{name}"]', table, kind)
+    _check_table("[redact]", document.get("redact", {}), RedactSettings)
+    return msgspec.convert(document, Policy)
+
+
+def _check_table(place: str, table: object, kind: type[Struct]) -> None:
+    try:
+        msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        known = ", ".join(each.name for each in structs.fields(kind))
+        hint = f" (it takes {known})" if "unknown field" in str(error) else ""
+        raise ValueError(f"{place}: {str(error).replace('$.', '')}{hint}") from None
+
+
+def _check_patterns(setting: str, patterns: tuple[str, ...]) -> None:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"{setting}: {pattern!r} is not a valid pattern: {error}") from None

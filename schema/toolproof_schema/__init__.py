@@ -1,0 +1,1 @@
+"""Event and row types, limits and ClickHouse migrations."""

@@ -1,0 +1,138 @@
+"""The events that agents send. One event is one JSON object; unknown fields are kept."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct, field
+
+Status = Literal["running", "ok", "error", "cancelled"]
+Domain = Literal["read", "compute", "write", "communicate"]
+Verdict = Literal["passed", "failed", "inconclusive"]
+ErrorClass = Literal[
+    "validation", "not_found", "transient", "auth", "partial", "outcome_unknown", "other"
+]
+
+Id = str | int
+Time = Annotated[datetime, Meta(tz=True)] | int | float
+
+# A payload that was not captured. It is falsy, unlike any JSON value, `null` included.
+ABSENT = Raw()
+
+
+class ErrorInfo(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What went wrong, as a tool reported it or as found inside its result."""
+
+    message: str = ""
+    type: str = ""
+    http_status: int | None = None
+    error_class: ErrorClass | None = field(default=None, name="class")
+    retry_after_s: float | None = None
+
+
+class ResultReading(Struct, frozen=True, omit_defaults=True, gc=False):
+    """All that the rules need to know about a result."""
+
+    error: ErrorInfo | None = None
+    why: str = ""  # The signal behind `error`, such as "the result has isError: true".
+    html: bool = False
+    broken_off: bool = False  # Valid JSON up to where it stops, with no mark that it was cut.
+    unfinished: bool = False  # It says accepted, queued or pending, and not done.
+
+
+class Argument(Struct, frozen=True, array_like=True, gc=False):
+    """One argument's value, reduced to what retry detection compares."""
+
+    hash: str
+    size: int  # Characters of JSON.
+    telling: bool  # A string, list or object: the kinds of value that name a target.
+
+
+class Seal(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Stands for a payload that was cut or withheld, so that its call is judged as if whole."""
+
+    size: int  # Bytes of the whole, as encoded.
+    hash: str
+    arguments: dict[str, Argument] | None = None
+    reading: ResultReading | None = None
+
+
+class Span(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a call stands in an OpenTelemetry trace."""
+
+    id: str
+    parent: str = ""
+    mcp: bool = False  # An MCP client's or server's span, which a framework's span may enclose.
+
+
+class CallEvent(Struct, tag="call", tag_field="type", omit_defaults=True, gc=False):
+    """A tool call that started or finished."""
+
+    tool: str
+    call_id: Id
+    started_at: Time
+    task_id: Id | None = None
+    status: Status | None = None
+    duration_ms: float | None = None
+    args: Raw = ABSENT
+    result: Raw = ABSENT
+    error: Raw = ABSENT
+    domain: Domain | None = None
+    idempotency_key: Id | None = None
+    artifact: Id | None = None
+    retry_of: Id | None = None
+    parent_id: Id | None = None
+    approved_by: Id | None = None
+    agent: str | None = None
+    model: str | None = None
+    run: Id | None = None
+    case: Id | None = None
+    tags: dict[str, str] | None = None
+    source: str | None = None  # What recorded the call, such as "pydantic-ai" or "claude-code".
+    replay_of: str | None = None  # The task whose call this runs again.
+    made_up_times: bool = False
+    span: Span | None = None
+    redacted: list[str] | None = None  # The fields in which a credential was replaced.
+    sealed: dict[str, Seal] | None = None  # By field: "args", "result", "error".
+
+
+class ReadbackEvent(Struct, tag="readback", tag_field="type", omit_defaults=True, gc=False):
+    """Someone looked, outside the tool, for a write's effect."""
+
+    call_id: Id
+    at: Time
+    verdict: Verdict
+    task_id: Id | None = None
+    evidence: Raw = ABSENT
+
+
+class ToolEvent(Struct, tag="tool", tag_field="type", omit_defaults=True, gc=False):
+    """A tool's definition, as the model sees it."""
+
+    tool: str
+    at: Time
+    agent: str | None = None
+    description: str | None = None
+    parameters: Raw = ABSENT
+    domain: Domain | None = None
+
+
+class SpanElsewhere(Struct, frozen=True, array_like=True, gc=False):
+    span: Span
+    tool: str
+    started_us: int
+    ended_us: int
+
+
+class TraceEvent(Struct, tag="trace", tag_field="type", gc=False):
+    """Tells a trace's own task which of its tool spans were recorded under a conversation.
+
+    Inner layers seldom carry the conversation's id, so they land in the trace's task. This is
+    how they learn that their call is already counted.
+    """
+
+    task_id: str  # The trace id.
+    at: Time
+    spans: list[SpanElsewhere]
+
+
+Event = CallEvent | ReadbackEvent | ToolEvent | TraceEvent

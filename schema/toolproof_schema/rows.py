@@ -1,0 +1,65 @@
+"""The rows that processors write. Field order is the order of columns in an insert."""
+
+from msgspec import Struct
+
+
+class CallRow(Struct, array_like=True, gc=False):
+    """One judged call. An empty string means none."""
+
+    task_id: str
+    call_id: str
+    tool: str
+    started_us: int
+    duration_ms: float | None
+    made_up_times: bool
+    status: str
+    domain: str
+    domain_guessed: bool
+    idempotency_key: str
+    artifact: str
+    parent_id: str
+    approved_by: str
+    agent: str
+    model: str
+    run: str
+    case: str
+    tags: dict[str, str]
+    source: str
+    replay_of: str
+    extra: str  # The event's unknown fields, as a JSON object.
+    event_id: int
+    args_bytes: int
+    result_bytes: int
+    args_preview: str
+    outcome: str = "success"
+    false_success: str = ""
+    error_class: str = ""
+    cause: str = ""
+    error_preview: str = ""
+    why: str = ""
+    readback: str = ""
+    retry_of: str = ""
+    retry_depth: int = 0
+    retry_why: str = ""
+    chain: str = ""
+    same_cause: bool = False
+    findings: tuple[str, ...] = ()
+    evidence: tuple[str, ...] = ()
+    deleted: bool = False
+
+
+class EventRow(Struct, array_like=True, gc=False):
+    event_id: int
+    type: str
+    task_id: str
+    call_id: str
+    tool: str
+    at_us: int
+    received_us: int
+    event: bytes
+
+
+class RejectRow(Struct, gc=False):
+    reason: str
+    event: str  # What was sent, redacted and shortened.
+    task_id: str = ""

@@ -1,0 +1,1 @@
+"""Record an agent's tool calls."""

@@ -1,0 +1,1 @@
+"""The log and ClickHouse: connecting, writing and every read query."""

@@ -1,0 +1,9 @@
+"""The ways in which storage fails: "try later" and "will never work" are different."""
+
+
+class Unavailable(Exception):
+    """The log or ClickHouse did not answer. The same request may work later."""
+
+
+class StorageError(Exception):
+    """Trying again will not help. The message names the cause and, where known, the fix."""

@@ -1,0 +1,73 @@
+"""The log between collectors and processors: what Kafka and SQLite both provide."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class Kind(StrEnum):
+    """What the lines of a record are."""
+
+    RAW = "raw"  # Whatever a foreign producer wrote: not yet validated or redacted.
+    EVENTS = "events"  # Events that passed intake.
+    REJECTS = "rejects"  # A `RejectRow` a line.
+    REJUDGE = "rejudge"  # A task id a line, as a JSON string: judge it again from stored events.
+
+
+class Record(Struct, frozen=True):
+    kind: Kind
+    value: bytes  # JSON Lines.
+    partition: int
+    received_us: int  # By the clock of whoever appended it; the same on each redelivery.
+
+
+class Batch(Struct, frozen=True):
+    records: list[Record]
+    # Changes whenever the reader's partitions may have been in other hands. Reading then starts
+    # again from the last commit.
+    tenure: int
+    positions: dict[int, int]  # By partition, where reading goes on after this batch.
+
+
+class Reader(Protocol):
+    """One processor's share of the log. Use it from one thread."""
+
+    def poll(self, max_bytes: int, timeout_s: float) -> Batch:
+        """Return what follows the last batch: about `max_bytes` at most, in order by partition.
+
+        Waits up to `timeout_s` for the first record, and never for more. Raises `Unavailable`.
+        """
+
+    def owns(self, tenure: int) -> bool:
+        """Ask the log itself whether this reader still holds that tenure. Raises `Unavailable`."""
+
+    def commit(self, batch: Batch) -> None:
+        """Never deliver this batch or earlier ones again. Raises `Unavailable`.
+
+        Does nothing if the batch's tenure is over.
+        """
+
+    def close(self) -> None:
+        """Give up the partitions, and commit nothing."""
+
+
+class Log(Protocol):
+    """Safe to share between threads."""
+
+    def append(self, kind: Kind, lines: Sequence[bytes], task_ids: Sequence[str]) -> None:
+        """Put each line on its task's partition, and block until all are durable.
+
+        Raises `Unavailable`, after which any of them may or may not be in the log.
+        """
+
+    def partition_of(self, task_id: str) -> int:
+        """The partition whose reader judges this task."""
+
+    def lag(self) -> int:
+        """Records appended and not yet committed. Raises `Unavailable`."""
+
+    def reader(self) -> Reader: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,93 @@
+"""ClickHouse, embedded or by URL, behind one class."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from queue import Empty, LifoQueue
+from typing import Any
+
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+
+from toolproof_storage.errors import StorageError, Unavailable
+
+DATABASE = "toolproof"
+
+# ClickHouse's codes for a load or an outage that passes: TIMEOUT_EXCEEDED, TOO_MANY_SIMULTANEOUS_
+# QUERIES, SOCKET_TIMEOUT, NETWORK_ERROR, MEMORY_LIMIT_EXCEEDED, TABLE_IS_READ_ONLY,
+# NOT_ENOUGH_SPACE and TOO_MANY_PARTS.
+_PASSING_CODES = {159, 202, 209, 210, 241, 242, 243, 252}
+
+Params = Mapping[str, Any] | None
+
+
+class Store:
+    """Toolproof's database. Safe to share between threads: each call borrows its own client.
+
+    Every method may block, and raises `Unavailable` or `StorageError`. Pass users' values as
+    `params` and name them in the SQL as `{name:Type}`.
+    """
+
+    def __init__(
+        self, connect: Callable[[], Client], database: str = DATABASE, *, embedded: bool
+    ) -> None:
+        self.database = database
+        self.embedded = embedded
+        self.connect = connect
+        self._idle: LifoQueue[Client] = LifoQueue()
+
+    def rows(self, sql: str, params: Params = None) -> list[dict[str, Any]]:
+        with self.client() as client:
+            return list(client.query(sql, params and dict(params)).named_results())
+
+    def value(self, sql: str, params: Params = None) -> Any:
+        """The first column of the first row."""
+        with self.client() as client:
+            return client.query(sql, params and dict(params)).first_row[0]
+
+    def raw(self, sql: str, fmt: str, params: Params = None) -> bytes:
+        with self.client() as client:
+            return client.raw_query(sql, params and dict(params), fmt=fmt)
+
+    def command(self, sql: str, params: Params = None) -> None:
+        with self.client() as client:
+            client.command(sql, params and dict(params))
+
+    def insert(self, table: str, columns: Sequence[str], data: bytes, fmt: str) -> None:
+        with self.client() as client:
+            client.raw_insert(table, columns, data, fmt=fmt)
+
+    def create_database(self) -> None:
+        with self.client() as client:
+            client.database = None
+            client.command(f"CREATE DATABASE IF NOT EXISTS {self.database}")
+
+    def now_us(self) -> int:
+        """The time by ClickHouse's clock, which all processors share."""
+        if self.embedded:
+            return time.time_ns() // 1000
+        return int(self.value("SELECT toUnixTimestamp64Micro(now64(6))"))
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        client = None
+        try:
+            try:
+                client = self._idle.get_nowait()
+            except Empty:
+                client = self.connect()
+            client.database = self.database
+            yield client
+        except ClickHouseError as error:
+            code = getattr(error, "code", None)
+            # An answer with no code came from a proxy, or from a connection that broke.
+            if code in _PASSING_CODES or (code is None and isinstance(error, OperationalError)):
+                raise Unavailable(f"ClickHouse is unavailable: {error}") from error
+            raise StorageError(f"ClickHouse refused: {error}") from error
+        finally:
+            if client is not None:
+                self._idle.put(client)
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().close()
