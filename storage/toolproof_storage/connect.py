@@ -21,7 +21,9 @@ def embedded_store(folder: Path, database: str = DATABASE) -> Store:
     """A process can hold one folder open at a time, with any number of databases in it."""
 
     def connect() -> Client:
-        return clickhouse_connect.get_client(interface="chdb", path=str(folder), settings=_SETTINGS)
+        return clickhouse_connect.get_client(
+            interface="chdb", path=str(folder), settings=_SETTINGS, tz_mode="aware"
+        )
 
     return Store(connect, database, embedded=True)
 
@@ -29,7 +31,7 @@ def embedded_store(folder: Path, database: str = DATABASE) -> Store:
 def server_store(url: str, database: str = DATABASE) -> Store:
     def connect() -> Client:
         return clickhouse_connect.get_client(
-            dsn=url, settings=_SETTINGS, autogenerate_session_id=False
+            dsn=url, settings=_SETTINGS, autogenerate_session_id=False, tz_mode="aware"
         )
 
     return Store(connect, database, embedded=False)
