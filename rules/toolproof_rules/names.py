@@ -1,0 +1,10 @@
+"""Splitting an identifier into words."""
+
+import re
+
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+|[^\x00-\x7f]+")
+
+
+def words_of(name: str) -> list[str]:
+    """`getHTTPStatus`, `get_http_status` and `get-http.status` all give get, http, status."""
+    return [word.lower() for word in _WORD.findall(name)]
