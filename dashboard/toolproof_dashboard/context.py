@@ -1,0 +1,22 @@
+"""What the pages need from the process that serves them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from toolproof_storage.store import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    """The callables may block: pages call them from worker threads, never from the event loop."""
+
+    store: Store
+    # How much has been taken and does not show in queries yet.
+    lag: Callable[[], int]
+    demo: bool = False
+    # The address to which agents send, for the instructions on an empty install.
+    ingest_url: str = "http://127.0.0.1:4318"
+    # Runs (task_id, call_id) against today's tools. None when the server was given no tools.
+    run_again: Callable[[str, str], dict[str, Any]] | None = None
+    signed_in: bool = False
