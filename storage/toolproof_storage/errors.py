@@ -7,3 +7,7 @@ class Unavailable(Exception):
 
 class StorageError(Exception):
     """Trying again will not help. The message names the cause and, where known, the fix."""
+
+
+class Damaged(StorageError):
+    """The embedded log or database cannot be read. Its files are left as they are."""
