@@ -1,6 +1,6 @@
 """Guessing a tool's domain from the verb in its name."""
 
-from toolproof_rules.names import words_of
+from toolproof_rules.names import word_set, words_of
 from toolproof_schema.events import Domain
 
 _VERBS: dict[Domain, str] = {
@@ -24,15 +24,15 @@ _DOMAIN_OF = {verb: domain for domain, verbs in _VERBS.items() for verb in verbs
 
 # These are as often nouns ("order_return_policy", "exchange_rate"), so a plain verb elsewhere in
 # the name outranks them, and they say nothing when a noun of reading follows.
-_ALSO_NOUNS = frozenset(
+_ALSO_NOUNS = word_set(
     """post book store set return exchange schedule transfer charge refund commit merge link
     star mark lock patch archive place change fork push pay reply forward tweet invite copy
     deploy grant register reserve list search query view count format hash rank sum diff
-    head check poll scan drop""".split()  # noqa: SIM905
+    head check poll scan drop"""
 )
-_NOUNS_OF_READING = frozenset(
+_NOUNS_OF_READING = word_set(
     """info information details detail status rate rates history policy stats summary log logs
-    hours price prices recommendations reviews""".split()  # noqa: SIM905
+    hours price prices recommendations reviews"""
 )
 # What these do depends on their arguments.
 _OPEN_VERBS = frozenset({"run", "execute", "exec", "call", "invoke", "do", "manage", "handle"})

@@ -1,0 +1,14 @@
+"""Checks of tool definitions. A model sees only names, types and descriptions."""
+
+from toolproof_rules.descriptions.blame import blamed_parameters
+from toolproof_rules.descriptions.catalog import check_definitions
+from toolproof_rules.descriptions.model import SEVERITIES, Definition, Flaw, Severity
+
+__all__ = [
+    "SEVERITIES",
+    "Definition",
+    "Flaw",
+    "Severity",
+    "blamed_parameters",
+    "check_definitions",
+]
