@@ -1,0 +1,72 @@
+"""Every read of calls and events.
+
+Each function takes a `Store`, may block, and raises `Unavailable` or `StorageError`. Times in
+results are in UTC. Counts and rates are in `toolproof_rules.metrics`.
+"""
+
+from toolproof_storage.reads.definitions import Definition, Version, catalog
+from toolproof_storage.reads.filters import PARAMETERS, FilterError, Filters
+from toolproof_storage.reads.groups import CauseGroup, Example, FindingGroup, causes, findings
+from toolproof_storage.reads.inventory import Facets, Reject, Rejects, Run, facets, rejects, runs
+from toolproof_storage.reads.listing import CallPage, calls
+from toolproof_storage.reads.ready_queries import READY_QUERIES, ReadyQuery
+from toolproof_storage.reads.rows import Call, FindingDetail
+from toolproof_storage.reads.tasks import (
+    CallDetail,
+    Payloads,
+    call_detail,
+    task_calls,
+    with_payloads,
+)
+from toolproof_storage.reads.totals import (
+    Metrics,
+    Point,
+    Series,
+    TimeRange,
+    ToolMetrics,
+    metrics,
+    retry_depths,
+    series,
+    time_range,
+)
+
+__all__ = [
+    "PARAMETERS",
+    "READY_QUERIES",
+    "Call",
+    "CallDetail",
+    "CallPage",
+    "CauseGroup",
+    "Definition",
+    "Example",
+    "Facets",
+    "FilterError",
+    "Filters",
+    "FindingDetail",
+    "FindingGroup",
+    "Metrics",
+    "Payloads",
+    "Point",
+    "ReadyQuery",
+    "Reject",
+    "Rejects",
+    "Run",
+    "Series",
+    "TimeRange",
+    "ToolMetrics",
+    "Version",
+    "call_detail",
+    "calls",
+    "catalog",
+    "causes",
+    "facets",
+    "findings",
+    "metrics",
+    "rejects",
+    "retry_depths",
+    "runs",
+    "series",
+    "task_calls",
+    "time_range",
+    "with_payloads",
+]

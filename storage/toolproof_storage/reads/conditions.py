@@ -1,0 +1,95 @@
+"""Filters as SQL conditions."""
+
+import re
+
+from toolproof_schema.times import HOUR_US
+from toolproof_storage.reads.counters import FINISHED, LOST, UNCHECKED
+from toolproof_storage.reads.filters import Filters
+from toolproof_storage.reads.query import Query, moment
+from toolproof_storage.reads.search import payloads_contain
+
+_FLAGS = {
+    "unchecked": UNCHECKED,
+    "retry": "retry_depth > 0",
+    "same_cause": "same_cause",
+    "lost": LOST,
+}
+_EQUAL = ("tool", "agent", "model", "run", "outcome", "error_class", "cause")
+_EQUAL_OR_ABSENT = ("domain", "false_success", "readback")
+# A tag's key may itself hold a separator, so each of the first few is tried as the split.
+_TAG_SPLITS = 4
+
+
+def of_calls(query: Query, filters: Filters, hours: str = "1", *, replays: bool = False) -> str:
+    """The condition on `stored_calls FINAL`, within the `hours` that a further condition allows."""
+    where = f"{hours} AND {_hours(filters)}"
+    if filters.task_id:
+        where += f" AND {of_task(query, filters.task_id)}"
+    parts = [where, of_kinds(query, filters, replays=replays)]
+    if filters.start_us is not None:
+        parts.append(f"started_at >= {moment(filters.start_us)}")
+    if filters.end_us is not None:
+        parts.append(f"started_at < {moment(filters.end_us)}")
+    if filters.case:
+        parts.append(f"`case` = {query.text(filters.case)}")
+    parts += [_has_tag(query, tag) for tag in filters.tags]
+    if filters.q:
+        parts.append(
+            "event_id IN (SELECT event_id FROM stored_events "
+            f"WHERE type = 'call' AND {where} AND {payloads_contain(query, filters.q)})"
+        )
+    return " AND ".join(parts)
+
+
+def of_kinds(query: Query, filters: Filters, *, replays: bool = False) -> str:
+    """The part of the condition that the roll-up's rows can answer too."""
+    parts = ["1" if replays or filters.run or filters.task_id else "empty(replay_of)"]
+    for name in _EQUAL:
+        if value := getattr(filters, name):
+            parts.append(f"{name} = {query.text(value)}")
+    for name in _EQUAL_OR_ABSENT:
+        if (value := getattr(filters, name)) == "any":
+            parts.append(f"{name} != ''")
+        elif value:
+            parts.append(f"{name} = {query.text('' if value in ('none', 'unknown') else value)}")
+    for name, condition in _FLAGS.items():
+        if (wanted := getattr(filters, name)) is not None:
+            parts.append(f"({condition})" if wanted else f"NOT ({condition})")
+    if filters.finding:
+        parts.append(f"has(findings, {query.text(filters.finding)})")
+    if filters.retry_depth is not None:
+        parts.append(f"{FINISHED} AND retry_depth = {filters.retry_depth:d}")
+    return " AND ".join(parts)
+
+
+def needs_each_call(filters: Filters) -> bool:
+    """Whether the filters ask about something that the roll-up does not keep."""
+    return bool(filters.task_id or filters.case or filters.tags or filters.q)
+
+
+def of_task(query: Query, task_id: str) -> str:
+    """Finds one task by the primary key, in `stored_calls` or `stored_events`."""
+    task = query.text(task_id)
+    return (
+        "(hour, task_key) IN "
+        f"(SELECT hour, task_key FROM task_hours WHERE task_key = xxh3({task})) "
+        f"AND task_id = {task}"
+    )
+
+
+def _hours(filters: Filters) -> str:
+    parts = ["1"]
+    if filters.start_us is not None:
+        parts.append(f"hour >= {filters.start_us // HOUR_US * 3600}")
+    if filters.end_us is not None:
+        parts.append(f"hour < {-(-filters.end_us // HOUR_US) * 3600}")
+    return " AND ".join(parts)
+
+
+def _has_tag(query: Query, tag: str) -> str:
+    ways = [f"mapContains(tags, {query.text(tag)})"]
+    for split in list(re.finditer("[:=]", tag))[:_TAG_SPLITS]:
+        key, value = query.text(tag[: split.start()]), tag[split.end() :]
+        present = "" if value else f" AND mapContains(tags, {key})"
+        ways.append(f"tags[{key}] = {query.text(value)}{present}")
+    return f"({' OR '.join(ways)})"

@@ -1,0 +1,63 @@
+"""The catalog: tools' definitions as models see them, and when each changed."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw, Struct
+
+from toolproof_schema.events import ToolEvent
+from toolproof_schema.times import from_micros, to_micros
+from toolproof_storage.reads.filters import Filters
+from toolproof_storage.reads.query import Query
+from toolproof_storage.store import Store
+
+# Two deployments that disagree can flip a definition for ever.
+MAX_VERSIONS = 50
+
+
+class Version(Struct, frozen=True):
+    since: datetime  # When the tool was first recorded like this, after being different.
+    description: str
+    parameters: Raw  # A JSON Schema. Falsy if none was recorded.
+    domain: str
+
+
+class Definition(Struct, frozen=True):
+    tool: str
+    agent: str
+    versions: list[Version]  # Oldest first; each differs from the one before.
+
+    @property
+    def latest(self) -> Version:
+        return self.versions[-1]
+
+
+def catalog(store: Store, filters: Filters) -> list[Definition]:
+    """Each agent's tools, by tool and agent. Only the filters `tool` and `agent` apply."""
+    query = Query(store)
+    where = "type = 'tool'"
+    if filters.tool:
+        where += f" AND tool = {query.text(filters.tool)}"
+    agent = f"agent = {query.text(filters.agent)}" if filters.agent else "1"
+    lines = query.lines(
+        f"""SELECT event FROM stored_events WHERE {where} AND event_id IN (
+            SELECT event_id FROM (
+                SELECT tool, agent, at, event_id, content != lagInFrame(content)
+                    OVER (PARTITION BY tool, agent ORDER BY at, event_id
+                        ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS changed
+                FROM (
+                    SELECT tool, at, event_id, (JSONExtract(event, 'Tuple(agent String,
+                        description String, parameters String, domain String)') AS said).1 AS agent,
+                        cityHash64(said) AS content
+                    FROM stored_events WHERE {where} AND {agent}))
+            WHERE changed ORDER BY at DESC, event_id DESC LIMIT {MAX_VERSIONS} BY tool, agent)
+        ORDER BY at, event_id LIMIT 1 BY event_id"""
+    )
+    versions: dict[tuple[str, str], list[Version]] = {}
+    for line in lines:
+        event = msgspec.json.decode(line, type=ToolEvent)
+        since = from_micros(to_micros(event.at))
+        versions.setdefault((event.tool, event.agent or ""), []).append(
+            Version(since, event.description or "", event.parameters, event.domain or "")
+        )
+    return [Definition(*key, versions[key]) for key in sorted(versions)]

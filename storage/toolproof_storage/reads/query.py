@@ -1,0 +1,58 @@
+"""Running one read: its users' values go in as parameters, and typed rows come out."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from toolproof_storage.store import Store
+
+T = TypeVar("T")
+
+_SETTINGS = (
+    # In `sum(x) AS x ... WHERE x`, the second x is the column.
+    "prefer_column_name_to_alias = 1, output_format_json_quote_64bit_integers = 0, "
+    "output_format_json_escape_forward_slashes = 0, date_time_output_format = 'iso', "
+    "output_format_json_named_tuples_as_objects = 0, output_format_parallel_formatting = 0"
+)
+
+
+class Query:
+    """Gathers the parameters of one statement while its text is put together."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._params: dict[str, str] = {}
+
+    def text(self, value: str) -> str:
+        """SQL that stands for this string."""
+        name = f"p{len(self._params)}"
+        # As hex, no character can be taken for an escape or the end of a C string on its way.
+        self._params[name] = value.encode().hex()
+        return f"unhex({{{name}:String}})"
+
+    def rows(self, kind: type[T], sql: str) -> list[T]:
+        """Run the statement. Its column names are the fields of `kind`."""
+        return _decoder(kind).decode_lines(self.raw(sql, "JSONEachRow"))
+
+    def lines(self, sql: str) -> list[bytes]:
+        """Run a statement whose one column holds one line of text a row, byte for byte."""
+        return self.raw(sql, "TabSeparatedRaw").split(b"\n")[:-1]
+
+    def raw(self, sql: str, fmt: str) -> bytes:
+        return self.store.raw(f"{sql} SETTINGS {_SETTINGS}", fmt, self._params)
+
+
+def moment(micros: int) -> str:
+    return f"fromUnixTimestamp64Micro(toInt64({micros:d}), 'UTC')"
+
+
+def numbers(values: Iterable[int]) -> str:
+    """The right side of an `IN`."""
+    return f"[{', '.join(f'{value:d}' for value in values)}]"
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)

@@ -1,0 +1,49 @@
+"""Finding text in the payloads of stored events, however their sender escaped it."""
+
+import re
+
+from toolproof_storage.reads.query import Query
+
+_SHORT_ESCAPES = {'"': '"', "/": "/", "\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+# No JSON encoder escapes these.
+_PLAIN = re.compile(r"[A-Za-z0-9 _.,:;@#%*()\[\]{}!?|~^$-]+")
+_PAYLOADS = "JSONExtract(event, 'Tuple(args String, result String, error String)')"
+
+
+def payloads_contain(query: Query, text: str) -> str:
+    """A condition on `stored_events`: `args`, `result` or `error` has the text, in any case."""
+    pattern = query.text("(?i)" + "".join(map(_any_spelling, text)))
+    if runs := _PLAIN.findall(text):
+        quick = f"positionCaseInsensitive(event, {query.text(max(runs, key=len))}) > 0"
+    else:
+        spellings = {each for case in _cases(text[0]) for each in _literal_spellings(case)}
+        quick = f"multiSearchAny(event, [{', '.join(map(query.text, sorted(spellings)))}])"
+    # Parsing an event costs several times as much as scanning it, so few are parsed.
+    joined = f"arrayStringConcat(array(untuple({_PAYLOADS})), '\\x01')"
+    return f"if({quick}, match({joined}, {pattern}), 0)"
+
+
+def _any_spelling(char: str) -> str:
+    """An RE2 pattern for a character: as it is, or escaped once or more (JSON inside a string)."""
+    literal = f"\\x{{{ord(char):x}}}"
+    if _PLAIN.match(char):
+        return literal
+    ways = [literal + "+" if char == "\\" else literal]
+    ways += ["".join(rf"\\+u{unit}" for unit in _utf16(case)) for case in _cases(char)]
+    if char in _SHORT_ESCAPES:
+        ways.append(rf"\\+{_SHORT_ESCAPES[char]}")
+    return f"(?:{'|'.join(ways)})"
+
+
+def _literal_spellings(char: str) -> list[str]:
+    unit = _utf16(char)[-1]
+    return [char, f"\\u{unit}", f"\\u{unit.upper()}", f"\\{_SHORT_ESCAPES.get(char, char)}"]
+
+
+def _cases(char: str) -> list[str]:
+    cases = {char, char.lower(), char.upper(), char.upper().lower()}
+    return sorted(case for case in cases if len(case) == 1)
+
+
+def _utf16(char: str) -> list[str]:
+    return char.encode("utf-16-be").hex(" ", 2).split()
