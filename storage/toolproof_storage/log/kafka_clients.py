@@ -1,0 +1,96 @@
+"""Opening kafka-python's clients, and turning their errors into ours."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import KafkaConsumer, errors
+from kafka.net.compat import KafkaNetClient
+
+from toolproof_storage.errors import StorageError, Unavailable
+from toolproof_storage.log.kafka_settings import KafkaSettings
+
+KIND_HEADER = "toolproof-kind"
+
+
+@contextmanager
+def translated(settings: KafkaSettings) -> Iterator[None]:
+    """A refused sign-in is `Unavailable` too: events wait while someone fixes the account."""
+    try:
+        yield
+    except errors.MessageSizeTooLargeError as error:
+        raise StorageError(
+            f"Kafka refused a record for its size. The topic {settings.topic} needs a "
+            "max.message.bytes of 1 MiB or more."
+        ) from error
+    except (errors.KafkaError, OSError) as error:
+        raise Unavailable(f"Kafka at {settings.brokers} is unavailable: {error}") from error
+
+
+def open_client(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
+    """Connect a producer, consumer or admin client. Blocks, and raises kafka-python's errors."""
+    networks = []
+
+    def network(**options: Any) -> Any:
+        networks.append(KafkaNetClient(**options))
+        return networks[-1]
+
+    try:
+        return kind(**settings.client_config(), **config, kafka_client=network)
+    except BaseException:
+        # A constructor that finds no broker leaves its network thread running.
+        for each in networks:
+            each.close()
+        raise
+
+
+def open_consumer(settings: KafkaSettings, **config: Any) -> Any:
+    return open_client(
+        KafkaConsumer,
+        settings,
+        group_id=settings.group,
+        # Both defaults lose events: one commits before the work is done, one skips the backlog.
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        allow_auto_create_topics=False,
+        metrics_enabled=False,
+        **config,
+    )
+
+
+def committed_offsets(consumer: Any, partitions: Iterable[Any], timeout_ms: int) -> dict[Any, int]:
+    """The group's offsets in one request. The public `committed` asks once for each partition."""
+    found = consumer._coordinator.fetch_committed_offsets(list(partitions), timeout_ms)
+    return {partition: commit.offset for partition, commit in found.items()}
+
+
+class Lazy:
+    """A client that connects on first use. Threads that wait for one attempt share its failure."""
+
+    def __init__(self, connect: Callable[[], Any], close: Callable[[Any], None]) -> None:
+        self._connect = connect
+        self._close = close
+        self._lock = threading.Lock()
+        self._client: Any = None
+        self._failure: Exception | None = None
+
+    def get(self) -> Any:
+        before = self._failure
+        with self._lock:
+            if self._client is None:
+                if self._failure is not None and self._failure is not before:
+                    raise self._failure
+                try:
+                    self._client = self._connect()
+                except Exception as error:
+                    self._failure = error
+                    raise
+            return self._client
+
+    def close(self) -> None:
+        """The next `get` connects again."""
+        client, self._client = self._client, None
+        if client is not None:
+            with suppress(errors.KafkaError):
+                self._close(client)
