@@ -1,0 +1,1 @@
+"""Files of chats, transcripts, traces and events, as event lines."""

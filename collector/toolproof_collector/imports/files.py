@@ -1,0 +1,140 @@
+"""The JSON documents in a file: one or several, on a line each or laid out, plain or gzip."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from io import BufferedReader
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import msgspec
+
+from toolproof_collector.payloads import decode
+
+# Takes a line number and what is wrong there. Reading goes on if it returns.
+Report = Callable[[int, str], None]
+
+_check = msgspec.json.Decoder(msgspec.Raw).decode
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_OBJECT_ON_NEW_LINE = re.compile(r"^\{", re.MULTILINE)
+
+
+class UnreadableFile(ValueError):
+    """The message names the file, the line and the cause."""
+
+
+class Document(NamedTuple):
+    line: int  # Where it starts, from 1.
+    json: bytes
+
+
+def read_documents(path: Path | str) -> Iterator[object]:
+    """Each document of a file, decoded. Raises `UnreadableFile` at the first broken one."""
+
+    def refuse(line: int, problem: str) -> None:
+        raise UnreadableFile(f"{path}, line {line}: {problem}")
+
+    try:
+        with Path(path).open("rb") as stream:
+            for _, value in decoded(split_documents(stream, refuse), refuse):
+                yield value
+    except OSError as error:
+        raise UnreadableFile(f"{path}: {error.strerror}") from None
+
+
+def decoded(documents: Iterator[Document], report: Report) -> Iterator[tuple[int, Any]]:
+    """Each document's line and value."""
+    for line, document in documents:
+        try:
+            value = decode(document)
+        except ValueError as error:
+            report(line, _describe(error))
+        else:
+            yield line, value
+
+
+def split_documents(stream: BufferedReader, report: Report) -> Iterator[Document]:
+    """The well-formed documents, as written. JSON Lines are streamed; other layouts read whole."""
+    source: IO[bytes] | gzip.GzipFile = stream
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        source = gzip.GzipFile(fileobj=stream)
+    number, by_line, head = 0, False, b""
+    try:
+        for number, raw in enumerate(source, 1):
+            if not by_line:
+                head += raw
+            line = raw.removeprefix(codecs.BOM_UTF8).strip()
+            if not line:
+                continue
+            problem = _problem(line)
+            if not by_line and (problem or b"\0" in line):
+                yield from _split_text(head + source.read(), report)
+                return
+            by_line = True
+            if problem:
+                report(number, problem)
+            else:
+                yield Document(number, line)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        report(number + 1, f"the gzip data is damaged or cut off ({error})")
+
+
+def _problem(line: bytes) -> str | None:
+    try:
+        _check(line)
+    except (ValueError, RecursionError):
+        try:
+            decode(line)
+        except ValueError as error:
+            return _describe(error)
+    return None
+
+
+def _split_text(data: bytes, report: Report) -> Iterator[Document]:
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        report(data.count(b"\n", 0, error.start) + 1, _describe(error))
+        return
+    scan = json.JSONDecoder().raw_decode
+    line, counted, end = 1, 0, 0
+    while found := _NOT_BLANK.search(text, end):
+        start = found.start()
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            _, end = scan(text, start)
+        except RecursionError:
+            report(line, "nested too deeply")
+            return
+        except ValueError as error:
+            # In JSON Lines, the next line starts afresh. Nothing can be saved of a broken array.
+            fresh = text[start] != "[" and _OBJECT_ON_NEW_LINE.search(text, start + 1)
+            broken_at = getattr(error, "pos", start)
+            if fresh and broken_at >= fresh.start():
+                broken_at = start
+            report(line + text.count("\n", start, broken_at), _describe(error))
+            if not fresh:
+                return
+            end = fresh.start()
+        else:
+            yield Document(line, text[start:end].encode())
+
+
+def _describe(error: ValueError) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "not UTF-8 text; save the file as UTF-8"
+    if isinstance(error, json.JSONDecodeError):
+        if error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip()):
+            return "the JSON is cut off"
+        return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    return str(error)
+
+
+def items(documents: Iterator[Document], report: Report) -> Iterator[tuple[int, Any]]:
+    """Like `decoded`, with an array standing for its items."""
+    for line, value in decoded(documents, report):
+        for item in value if isinstance(value, list) else [value]:
+            yield line, item

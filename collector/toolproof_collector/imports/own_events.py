@@ -1,0 +1,56 @@
+"""Toolproof's own events, such as `toolproof export` writes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from toolproof_collector.imports.files import Document, Report, items
+from toolproof_collector.payloads import as_payload, decode, encode, one_line
+
+NAME = "Toolproof events"
+UNIT = "event"
+
+_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_array = msgspec.json.Decoder(list[Raw]).decode
+
+
+def recognises(value: Any) -> bool:
+    """Loosely, so that an event with a field missing is rejected with the reason."""
+    if not isinstance(value, dict):
+        return False
+    if value.get("type") in ("readback", "tool", "trace"):
+        return "at" in value or "verdict" in value
+    keys = {key.lower() for key in value}
+    return len(keys & {"tool", "call_id", "started_at"}) >= 2
+
+
+def read(
+    documents: Iterator[Document], run: str | None, report: Report
+) -> Iterator[tuple[int, bytes]]:
+    for document in documents:
+        for event in _split(document, report):
+            yield document.line, one_line(event if run is None else _in_run(event, run))
+
+
+def _split(document: Document, report: Report) -> list[bytes]:
+    if not document.json.startswith(b"["):
+        return [document.json]
+    try:
+        return [bytes(item) for item in _array(document.json)]
+    except (ValueError, RecursionError):
+        return [encode(item) for _, item in items(iter([document]), report)]
+
+
+def _in_run(event: bytes, run: str) -> bytes:
+    try:
+        fields = _fields(event)
+    except (ValueError, RecursionError):
+        try:
+            fields = _fields(encode(decode(event)))
+        except ValueError:
+            return event  # The collector rejects it, with the reason.
+    if bytes(fields.get("type", b'"call"')) != b'"call"':
+        return event
+    return encode(fields | {"run": as_payload(run)})

@@ -1,0 +1,31 @@
+"""OTLP JSON, as the OpenTelemetry Collector's file exporter writes it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolproof_collector.imports.files import Document, Report, items
+from toolproof_collector.otlp import json_encoding
+from toolproof_collector.otlp.convert import convert
+from toolproof_collector.payloads import encode
+
+NAME = "OTLP JSON"
+UNIT = "tool span"
+
+
+def recognises(value: Any) -> bool:
+    return isinstance(value, dict) and "resourceSpans" in value
+
+
+def read(
+    documents: Iterator[Document], run: str | None, report: Report
+) -> Iterator[tuple[int, bytes]]:
+    for line, request in items(documents, report):
+        try:
+            converted = convert(json_encoding.read_spans(encode(request)), run)
+        except ValueError as error:
+            report(line, f"not an OTLP trace request ({error})")
+            continue
+        for problem in converted.rejected:
+            report(line, problem)
+        for event in converted.lines:
+            yield line, event

@@ -1,0 +1,56 @@
+"""The tool definitions in one request."""
+
+from collections.abc import Iterator
+
+from toolproof_collector.definitions import definition_lines
+from toolproof_collector.otlp.conventions import CONVENTIONS
+from toolproof_collector.otlp.spans import Attributes, first, first_text
+from toolproof_collector.payloads import parsed
+from toolproof_schema.times import HOUR_US
+
+_LISTS = tuple(each.definitions for each in CONVENTIONS if each.definitions)
+_DESCRIPTION_KEYS = ("gen_ai.tool.description", "tool.description")
+_SCHEMA_KEYS = ("gen_ai.tool.json_schema", "tool.parameters")
+
+
+def listed_tools(attributes: Attributes) -> tuple[str, ...]:
+    """The JSON texts in which a model or agent span lists its tools."""
+    for key, read in _LISTS:
+        if key in attributes:
+            return tuple(read(attributes))
+    return ()
+
+
+class Catalog:
+    """Every model span repeats the definitions, so their time is floored to the hour.
+
+    Repeats are then one and the same event, within a request and across requests.
+    """
+
+    def __init__(self) -> None:
+        self._listed: dict[tuple[tuple[str, ...], int, str | None], None] = {}
+        self._described: dict[tuple[str, int, str | None], tuple[str, object]] = {}
+
+    def add_list(self, texts: tuple[str, ...], at_us: int, agent: str | None) -> None:
+        self._listed[texts, at_us - at_us % HOUR_US, agent] = None
+
+    def add_tool_span(
+        self, attributes: Attributes, tool: str, at_us: int, agent: str | None
+    ) -> None:
+        key = (tool, at_us - at_us % HOUR_US, agent)
+        if key not in self._described and (text := first_text(attributes, _DESCRIPTION_KEYS)):
+            self._described[key] = (text, first(attributes, _SCHEMA_KEYS))
+
+    def lines(self) -> list[bytes]:
+        return list(dict.fromkeys(self._all_lines()))
+
+    def _all_lines(self) -> Iterator[bytes]:
+        for texts, hour, agent in self._listed:
+            for value in map(parsed, texts):
+                yield from definition_lines(
+                    value if isinstance(value, list) else [value], hour, agent
+                )
+        for (tool, hour, agent), (description, schema) in self._described.items():
+            definition = {"name": tool, "description": description, "parameters": schema}
+            # A model's list is the fuller account, and the latest stands, so this one is earlier.
+            yield from definition_lines([definition], hour - 1, agent)

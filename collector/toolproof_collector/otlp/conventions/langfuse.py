@@ -1,0 +1,54 @@
+"""The Langfuse SDKs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolproof_collector.otlp.convention import Convention, Reading
+from toolproof_collector.otlp.envelopes import unwrap_keywords, unwrap_tool_message
+from toolproof_collector.otlp.spans import Attributes, first_text, json_texts
+from toolproof_collector.payloads import parsed
+
+_TYPE = "langfuse.observation.type"
+_INPUT = "langfuse.observation.input"
+_MODEL = "langfuse.observation.model.name"
+
+
+def _refine(reading: Reading, _: Any, attributes: Attributes) -> None:
+    # Metadata values are JSON, so strings come in quotes.
+    reading.call_id = reading.call_id.strip('"')
+    unwrap_keywords(reading)
+    unwrap_tool_message(reading)
+    if first_text(attributes, ("langfuse.observation.level",)) == "ERROR":
+        reading.fail(first_text(attributes, ("langfuse.observation.status_message",)))
+
+
+def _agent(attributes: Attributes) -> str:
+    return first_text(attributes, ("langfuse.observation.metadata.lc_agent_name",)).strip('"')
+
+
+def _definitions(attributes: Attributes) -> Iterator[str]:
+    """A generation's input lists the tools after the chat, or beside it."""
+    text = first_text(attributes, (_INPUT,))
+    match parsed(text) if '"function"' in text or '"tools"' in text else None:
+        case {"tools": list(tools)}:
+            yield from json_texts(tools)
+        case list(messages):
+            for message in messages:
+                match message:
+                    case {"role": "tool", "content": {"type": "function"} as definition}:
+                        yield from json_texts(definition)
+
+
+CONVENTION = Convention(
+    source="langfuse",
+    marker=(_TYPE, "tool"),
+    call_id=("langfuse.observation.metadata.tool_call_id",),
+    args=(_INPUT,),
+    result=("langfuse.observation.output",),
+    session=("langfuse.session.id",),
+    model=(_MODEL,),
+    find_agent=_agent,
+    agent_marker=(_TYPE, "agent"),
+    refine=_refine,
+    definitions=(_MODEL, _definitions),
+)

@@ -1,0 +1,150 @@
+"""OTLP's JSON encoding, read into the same shape as the binary one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from toolproof_collector.otlp.spans import STATUS_ERROR, Scope
+from toolproof_collector.payloads import decode, encode
+
+MEDIA_TYPE = "application/json"
+
+
+class _Message(Struct, rename="camel", gc=False):
+    pass
+
+
+class _Array(_Message):
+    values: list["_Value"] = []
+
+
+class _Pairs(_Message):
+    values: list["_Pair"] = []
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    int_value: int | None = None
+    bool_value: bool | None = None
+    double_value: float | None = None
+    array_value: _Array | None = None
+    kvlist_value: _Pairs | None = None
+    bytes_value: str | None = None
+
+    def WhichOneof(self, _: str) -> str | None:
+        kinds = self.__struct_fields__
+        return next((kind for kind in kinds if getattr(self, kind) is not None), None)
+
+
+class _Pair(_Message):
+    key: str = ""
+    value: _Value = msgspec.field(default_factory=_Value)
+
+
+class _Attributed(_Message):
+    pairs: list[_Pair] = msgspec.field(default_factory=list, name="attributes")
+    attributes: Any = msgspec.field(default=None, name="(set after decoding)")
+
+    def __post_init__(self) -> None:
+        self.attributes = {pair.key: pair.value for pair in self.pairs}
+
+
+class _Event(_Attributed):
+    name: str = ""
+
+
+class _Status(_Message):
+    code: int | str = 0
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        # OTLP asks for numbers, but protobuf's own JSON writers give names.
+        if self.code == "STATUS_CODE_ERROR":
+            self.code = STATUS_ERROR
+
+
+class _Span(_Attributed):
+    # Hex text in JSON, and bytes once decoded.
+    trace_id: Any = ""
+    span_id: Any = ""
+    parent_span_id: Any = ""
+    name: str = ""
+    start_time_unix_nano: int = 0
+    end_time_unix_nano: int = 0
+    events: list[_Event] = []
+    status: _Status = msgspec.field(default_factory=_Status)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.trace_id = _unhex(self.trace_id)
+        self.span_id = _unhex(self.span_id)
+        self.parent_span_id = _unhex(self.parent_span_id)
+
+
+class _Library(_Message):
+    name: str = ""
+
+
+class _ScopeSpans(_Message):
+    scope: _Library = msgspec.field(default_factory=_Library)
+    spans: list[_Span] = []
+
+
+class _ResourceSpans(_Message):
+    resource: _Attributed = msgspec.field(default_factory=_Attributed)
+    scope_spans: list[_ScopeSpans] = []
+
+
+class _Request(_Message):
+    resource_spans: list[_ResourceSpans] = []
+
+
+# Not strict, because 64-bit integers come as strings or as numbers.
+_decode = msgspec.json.Decoder(_Request, strict=False).decode
+
+
+def read_spans(body: bytes) -> Iterator[tuple[Scope, Any]]:
+    """Raises `ValueError` if the body cannot be decoded."""
+    for of_resource in _request(body or b"{}").resource_spans:
+        for of_scope in of_resource.scope_spans:
+            scope = Scope(of_scope.scope.name, of_resource.resource.attributes)
+            for span in of_scope.spans:
+                yield scope, span
+
+
+def success(rejected_spans: int, message: str) -> bytes:
+    partial = {"rejectedSpans": str(rejected_spans), "errorMessage": message}
+    return encode({"partialSuccess": partial} if message else {})
+
+
+def failure(message: str) -> bytes:
+    return encode({"message": message})
+
+
+def _request(body: bytes) -> _Request:
+    try:
+        try:
+            return _decode(body)
+        except ValueError:
+            return msgspec.convert(_without_nulls(decode(body)), _Request, strict=False)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _without_nulls(value: object) -> object:
+    """In protobuf's JSON, null stands for a field's default."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [_without_nulls(each) for each in value]
+    return value
+
+
+def _unhex(text: Any) -> bytes:
+    """Empty if it is not hex, so that only its own span is rejected."""
+    try:
+        return bytes.fromhex(text)
+    except (TypeError, ValueError):
+        return b""

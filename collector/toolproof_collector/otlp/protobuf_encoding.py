@@ -1,0 +1,84 @@
+"""OTLP's binary encoding."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from toolproof_collector.otlp.spans import Scope
+
+MEDIA_TYPE = "application/x-protobuf"
+
+_Field = descriptor_pb2.FieldDescriptorProto
+
+
+def _declare_attributes_as_maps(messages: Any, path: str) -> None:
+    """A repeated `KeyValue` has the wire format of a map.
+
+    Declared as one, a key is looked up in C, and the attributes that nobody asks for, which is
+    most of them, never become Python objects.
+    """
+    for message in messages:
+        name = f"{path}.{message.name}"
+        _declare_attributes_as_maps(message.nested_type, name)
+        for field in message.field:
+            if field.name == "attributes":
+                entry = message.nested_type.add(name="AttributesEntry")
+                entry.options.map_entry = True
+                entry.field.add(name="key", number=1, type=_Field.TYPE_STRING)
+                value_type = f".{common_pb2.AnyValue.DESCRIPTOR.full_name}"
+                entry.field.add(name="value", number=2, type_name=value_type)
+                field.type_name = f"{name}.{entry.name}"
+
+
+def _message_types() -> tuple[Any, Any]:
+    pool = descriptor_pool.DescriptorPool()
+    for module in (common_pb2, resource_pb2, trace_pb2):
+        file = descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+        _declare_attributes_as_maps(file.message_type, f".{file.package}")
+        pool.Add(file)
+    # OTLP uses one field of google.rpc.Status, which is not worth a dependency.
+    file = descriptor_pb2.FileDescriptorProto(name="status.proto", package="google.rpc")
+    file.message_type.add(name="Status").field.add(
+        name="message", number=2, type=_Field.TYPE_STRING
+    )
+    pool.Add(file)
+    # TracesData has the wire format of ExportTraceServiceRequest.
+    request, status = (
+        message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+        for name in (trace_pb2.TracesData.DESCRIPTOR.full_name, "google.rpc.Status")
+    )
+    return request, status
+
+
+_Request, _Status = _message_types()
+
+
+def read_spans(body: bytes) -> Iterator[tuple[Scope, Any]]:
+    """Raises `ValueError` if the body cannot be decoded."""
+    try:
+        request = _Request.FromString(body)
+    except DecodeError:
+        raise ValueError("the body is not a protobuf ExportTraceServiceRequest") from None
+    for of_resource in request.resource_spans:
+        for of_scope in of_resource.scope_spans:
+            scope = Scope(of_scope.scope.name, of_resource.resource.attributes)
+            for span in of_scope.spans:
+                yield scope, span
+
+
+def success(rejected_spans: int, message: str) -> bytes:
+    response = ExportTraceServiceResponse()
+    if message:
+        response.partial_success.rejected_spans = rejected_spans
+        response.partial_success.error_message = message
+    return bytes(response.SerializeToString())
+
+
+def failure(message: str) -> bytes:
+    return bytes(_Status(message=message).SerializeToString())

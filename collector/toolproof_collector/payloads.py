@@ -1,0 +1,68 @@
+"""Values from outside formats, as the payloads of events."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+encode = msgspec.json.Encoder().encode
+
+_check = msgspec.json.Decoder(Raw).decode
+_HALF_PAIR = re.compile("[\ud800-\udfff]")
+
+
+def decode(text: bytes | str) -> Any:
+    """Parse JSON as Python and JavaScript write it, into values that encode as strict JSON.
+
+    `NaN` and `Infinity` become strings, and half a surrogate pair becomes U+FFFD.
+    Raises `ValueError`.
+    """
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except ValueError:
+            written = json.dumps(json.loads(text), ensure_ascii=False)
+            return json.loads(_HALF_PAIR.sub("\ufffd", written), parse_constant=str)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def parsed(value: object) -> Any:
+    """The value that a string holds as JSON. Any other string or value is left as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return decode(value)
+    except ValueError:
+        return value
+
+
+def as_payload(value: object) -> Raw:
+    return Raw(encode(value))
+
+
+def spliced(value: object) -> Raw:
+    """Like `as_payload(parsed(value))`, but strict JSON is only checked, never rebuilt."""
+    if isinstance(value, str):
+        try:
+            checked = _check(value.encode())
+            return Raw(one_line(bytes(checked))) if "\n" in value or "\r" in value else checked
+        except (ValueError, RecursionError):
+            if value.startswith(("{", "[")):
+                value = parsed(value)
+    return as_payload(value)
+
+
+def one_line(document: bytes) -> bytes:
+    """Take out the line breaks of valid JSON, where they can only be layout."""
+    return document.replace(b"\n", b"").replace(b"\r", b"")
+
+
+def only_text(content: object) -> object:
+    """The text of a list of one text block. Any other content is left as it is."""
+    match content:
+        case [{"text": str(text)}]:
+            return text
+    return content
