@@ -5,6 +5,8 @@ is about 800 bytes. Each row of `stored_calls` agrees with its events. The numbe
 hashes, so two fills differ only in their end time.
 """
 
+import random
+
 from toolproof_storage.store import Store
 
 CALLS_A_TASK = 20
@@ -16,6 +18,9 @@ _WORDS = (  # noqa: SIM905
     "priority status region product quantity discount carrier delivery balance summary contact "
     "channel message schedule booking flight seat receipt policy coupon review"
 ).split()
+
+_TEXT = " ".join(random.Random(0).choices(_WORDS, k=3000))
+_PHRASE = f"substring('{_TEXT}', cityHash64(number, 4, {{}}) % {len(_TEXT) - 80} + 1, 80)"
 
 # Calls come in groups of four to one tool. In 4 groups of 30, the first three fail alike, each
 # retrying the one before, and the fourth succeeds.
@@ -45,8 +50,7 @@ _CALL = f"""
     if(domain = 'write' AND NOT failed, concat('doc/', toString(number)), '') AS artifact,
     concat('{{"id":"', hex(if(troubled, dice, noise)), '","attempt":', toString(attempt), '}}')
         AS args,
-    arrayStringConcat(arrayMap(i -> {_WORDS}[cityHash64(number, i) % {len(_WORDS)} + 1],
-        range(60)), ' ') AS prose,
+    concat({", ".join(_PHRASE.format(i) for i in range(6))}) AS prose,
     cityHash64(number, 2) AS event_id
 """
 
@@ -79,7 +83,7 @@ _ROW = {
     "tags": "tags",
     "event_id": "event_id",
     "args_bytes": "length(args)",
-    "result_bytes": "490",
+    "result_bytes": "491",
     "args_preview": "args",
     "outcome": "if(failed, 'failure', 'success')",
     "error_class": "class",

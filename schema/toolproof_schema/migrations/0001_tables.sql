@@ -15,6 +15,7 @@ CREATE TABLE IF NOT EXISTS stored_events
     event String CODEC(ZSTD(1)),
     hour DateTime('UTC') MATERIALIZED toStartOfHour(at),
     task_key UInt64 MATERIALIZED xxh3(task_id),
+    INDEX by_time at TYPE minmax GRANULARITY 1,
     INDEX by_task task_id TYPE bloom_filter(0.001) GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
@@ -75,6 +76,7 @@ CREATE TABLE IF NOT EXISTS stored_calls
     version UInt64,
     hour DateTime('UTC') MATERIALIZED toStartOfHour(started_at),
     task_key UInt64 MATERIALIZED xxh3(task_id),
+    INDEX by_time started_at TYPE minmax GRANULARITY 1,
     INDEX by_task task_id TYPE bloom_filter(0.001) GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(version, deleted)

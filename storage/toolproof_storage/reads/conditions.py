@@ -4,7 +4,7 @@ import re
 
 from toolproof_schema.times import HOUR_US
 from toolproof_storage.reads.counters import FINISHED, LOST, UNCHECKED
-from toolproof_storage.reads.filters import Filters
+from toolproof_storage.reads.filters import END_OF_TIME_US, Filters
 from toolproof_storage.reads.query import Query, moment
 from toolproof_storage.reads.search import payloads_contain
 
@@ -22,7 +22,8 @@ _TAG_SPLITS = 4
 
 def of_calls(query: Query, filters: Filters, hours: str = "1", *, replays: bool = False) -> str:
     """The condition on `stored_calls FINAL`, within the `hours` that a further condition allows."""
-    where = f"{hours} AND {_hours(filters)}"
+    start_s, end_s = hour_range(filters)
+    where = f"{hours} AND hour >= {start_s} AND hour < {end_s}"
     if filters.task_id:
         where += f" AND {of_task(query, filters.task_id)}"
     parts = [where, of_kinds(query, filters, replays=replays)]
@@ -32,7 +33,6 @@ def of_calls(query: Query, filters: Filters, hours: str = "1", *, replays: bool 
         parts.append(f"started_at < {moment(filters.end_us)}")
     if filters.case:
         parts.append(f"`case` = {query.text(filters.case)}")
-    parts += [_has_tag(query, tag) for tag in filters.tags]
     if filters.q:
         parts.append(
             "event_id IN (SELECT event_id FROM stored_events "
@@ -55,16 +55,12 @@ def of_kinds(query: Query, filters: Filters, *, replays: bool = False) -> str:
     for name, condition in _FLAGS.items():
         if (wanted := getattr(filters, name)) is not None:
             parts.append(f"({condition})" if wanted else f"NOT ({condition})")
+    parts += [_has_tag(query, tag) for tag in filters.tags]
     if filters.finding:
         parts.append(f"has(findings, {query.text(filters.finding)})")
     if filters.retry_depth is not None:
         parts.append(f"{FINISHED} AND retry_depth = {filters.retry_depth:d}")
     return " AND ".join(parts)
-
-
-def needs_each_call(filters: Filters) -> bool:
-    """Whether the filters ask about something that the roll-up does not keep."""
-    return bool(filters.task_id or filters.case or filters.tags or filters.q)
 
 
 def of_task(query: Query, task_id: str) -> str:
@@ -77,19 +73,24 @@ def of_task(query: Query, task_id: str) -> str:
     )
 
 
-def _hours(filters: Filters) -> str:
-    parts = ["1"]
-    if filters.start_us is not None:
-        parts.append(f"hour >= {filters.start_us // HOUR_US * 3600}")
-    if filters.end_us is not None:
-        parts.append(f"hour < {-(-filters.end_us // HOUR_US) * 3600}")
-    return " AND ".join(parts)
+def hour_range(filters: Filters) -> tuple[int, int]:
+    """The filters' time range in seconds, widened to whole hours."""
+    end_us = END_OF_TIME_US if filters.end_us is None else filters.end_us
+    return (filters.start_us or 0) // HOUR_US * 3600, -(-end_us // HOUR_US) * 3600
+
+
+def tag_keys(tag: str) -> list[str]:
+    """Each key that a `tag` filter may mean: all of it, or what comes before a separator."""
+    return [tag, *(tag[: split.start()] for split in re.finditer("[:=]", tag))][: _TAG_SPLITS + 1]
 
 
 def _has_tag(query: Query, tag: str) -> str:
-    ways = [f"mapContains(tags, {query.text(tag)})"]
-    for split in list(re.finditer("[:=]", tag))[:_TAG_SPLITS]:
-        key, value = query.text(tag[: split.start()]), tag[split.end() :]
-        present = "" if value else f" AND mapContains(tags, {key})"
-        ways.append(f"tags[{key}] = {query.text(value)}{present}")
+    ways = []
+    for key in tag_keys(tag):
+        name, value = query.text(key), tag[len(key) + 1 :]
+        if value:
+            ways.append(f"tags[{name}] = {query.text(value)}")
+        else:
+            empty = "" if key == tag else f" AND tags[{name}] = ''"
+            ways.append(f"mapContains(tags, {name}){empty}")
     return f"({' OR '.join(ways)})"

@@ -41,12 +41,11 @@ COUNTERS = {
     "lost": (LOST, "Calls that have been running for over an hour"),
 }
 
-
-def sums(weight: str = "weight") -> str:
-    """A select list with each counter under its name, for rows that stand for `weight` calls."""
-    return ", ".join(f"sumIf({weight}, {sql}) AS {name}" for name, (sql, _) in COUNTERS.items())
-
-
+# The columns that the counters read.
+COUNTED = (
+    "weight, started_at, outcome, false_success, error_class, readback, domain, retry_depth, "
+    "same_cause"
+)
 # Decodes as `Counts`.
 COUNTS = "map({})".format(
     ", ".join(f"'{name}', sumIf(weight, {sql})" for name, (sql, _) in COUNTERS.items())

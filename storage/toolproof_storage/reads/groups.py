@@ -12,6 +12,7 @@ from toolproof_storage.reads.source import source
 from toolproof_storage.store import Store
 
 _SEEN = "min(first_at) AS first_seen, max(started_at) AS last_seen"
+_GROUP = "tool, weight, first_at, started_at, task_id, call_id, task_keys"
 _PER_CHAIN = [key for key, finding in FINDINGS.items() if finding.per == "chain"]
 
 
@@ -60,13 +61,14 @@ class _ToolCalls(Struct):
 def causes(store: Store, filters: Filters, *, limit: int = 200) -> list[CauseGroup]:
     """Failures by tool and cause, the most frequent first."""
     query = Query(store)
+    columns = f"{_GROUP}, outcome, error_class, cause, same_cause, false_success, error_preview"
     groups = query.rows(
         CauseGroup,
         f"""SELECT tool, error_class, cause, sum(weight) AS calls,
             uniqExactArray(task_keys) AS tasks, sumIf(weight, same_cause) AS same_cause_retries,
             sumIf(weight, false_success != '') AS false_successes, {_SEEN},
             {_example("error_preview")}
-        FROM {source(query, filters)} WHERE outcome = 'failure'
+        FROM {source(query, filters, columns)} WHERE outcome = 'failure'
         GROUP BY tool, error_class, cause ORDER BY calls DESC, tool, cause LIMIT {limit:d}""",
     )
     for group in groups:
@@ -79,12 +81,13 @@ def findings(store: Store, filters: Filters, *, limit: int = 200) -> list[Findin
     query = Query(store)
     per_tool = [key for key, finding in FINDINGS.items() if finding.per == "tool"]
     wanted = f"key = {query.text(filters.finding)}" if filters.finding else "1"
+    columns = f"{_GROUP}, findings, evidence, chain_keys"
     groups = query.rows(
         FindingGroup,
         f"""SELECT key, tool, sum(weight) AS calls, uniqExactArray(task_keys) AS tasks,
             if(key IN {_PER_CHAIN}, uniqExactArrayIf(chain_keys, key IN {_PER_CHAIN}), calls)
                 AS count, {_SEEN}, {_example("proof")}
-        FROM (SELECT * FROM {source(query, filters)} WHERE notEmpty(findings))
+        FROM (SELECT * FROM {source(query, filters, columns)} WHERE notEmpty(findings))
         ARRAY JOIN findings AS key, evidence AS proof WHERE {wanted} GROUP BY key, tool
         ORDER BY key IN {per_tool}, count DESC, key, tool LIMIT {limit:d}""",
     )
@@ -98,9 +101,10 @@ def findings(store: Store, filters: Filters, *, limit: int = 200) -> list[Findin
 
 def _calls_by_tool(store: Store, filters: Filters) -> dict[str, int]:
     query = Query(store)
+    groups = source(query, filters, "tool, weight, outcome, findings")
     rows = query.rows(
         _ToolCalls,
-        f"SELECT tool, sum(weight) AS calls FROM {source(query, filters)} "
+        f"SELECT tool, sum(weight) AS calls FROM {groups} "
         f"WHERE {FINISHED} OR notEmpty(findings) GROUP BY tool",
     )
     return {row.tool: row.calls for row in rows}

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from toolproof_rules.metrics import Counts
-from toolproof_storage.reads.counters import COUNTS
+from toolproof_storage.reads.counters import COUNTED, COUNTS
 from toolproof_storage.reads.filters import END_OF_TIME_US, Filters
 from toolproof_storage.reads.query import Query, moment
 from toolproof_storage.reads.source import source
@@ -54,7 +54,8 @@ def facets(store: Store, filters: Filters) -> Facets:
         f"AS {name}s"
         for name in ("tool", "agent", "model", "run")
     )
-    rows = source(query, Filters(start_us=filters.start_us, end_us=filters.end_us), replays=True)
+    in_range = Filters(start_us=filters.start_us, end_us=filters.end_us)
+    rows = source(query, in_range, "tool, agent, model, run", replays=True)
     return query.rows(
         Facets, f"SELECT {lists} FROM (SELECT DISTINCT tool, agent, model, run FROM {rows})"
     )[0]
@@ -63,11 +64,12 @@ def facets(store: Store, filters: Filters) -> Facets:
 def runs(store: Store, filters: Filters, *, limit: int = 200) -> list[Run]:
     """The runs that have matching calls, the latest first. Runs of replays are among them."""
     query = Query(store)
+    groups = source(query, filters, f"run, first_at, {COUNTED}", replays=True)
     return query.rows(
         Run,
         f"""SELECT run, {COUNTS} AS counts, min(first_at) AS first_seen,
             max(started_at) AS last_seen
-        FROM {source(query, filters, replays=True)} WHERE run != ''
+        FROM {groups} WHERE run != ''
         GROUP BY run ORDER BY last_seen DESC, run LIMIT {limit:d}""",
     )
 

@@ -14,7 +14,9 @@ _SETTINGS = (
     # In `sum(x) AS x ... WHERE x`, the second x is the column.
     "prefer_column_name_to_alias = 1, output_format_json_quote_64bit_integers = 0, "
     "output_format_json_escape_forward_slashes = 0, date_time_output_format = 'iso', "
-    "output_format_json_named_tuples_as_objects = 0, output_format_parallel_formatting = 0"
+    "output_format_json_named_tuples_as_objects = 0, output_format_parallel_formatting = 0, "
+    # Compiling costs 40 ms a time, which these queries never win back.
+    "compile_expressions = 0, compile_aggregate_expressions = 0, compile_sort_description = 0"
 )
 
 

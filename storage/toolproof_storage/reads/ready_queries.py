@@ -30,14 +30,14 @@ _QUERIES = {
         SELECT tool, error_class, cause, count() AS failed, uniqExact(task_id) AS tasks,
             min(started_at) AS first_seen, max(started_at) AS last_seen
         FROM calls
-        WHERE outcome = 'failure'
+        WHERE outcome = 'failure' AND replay_of = ''
         GROUP BY tool, error_class, cause
         ORDER BY failed DESC
         LIMIT 20""",
     "Which causes are new in the last day?": """
         SELECT tool, cause, min(started_at) AS first_seen, count() AS failed
         FROM calls
-        WHERE outcome = 'failure'
+        WHERE outcome = 'failure' AND replay_of = ''
         GROUP BY tool, cause
         HAVING first_seen >= now() - INTERVAL 1 DAY
         ORDER BY first_seen DESC
@@ -46,7 +46,7 @@ _QUERIES = {
         SELECT task_id, tool, chain AS first_call_id, max(retry_depth) + 1 AS attempts,
             argMax(cause, retry_depth) AS last_cause
         FROM calls
-        WHERE same_cause
+        WHERE same_cause AND replay_of = ''
         GROUP BY task_id, tool, chain
         ORDER BY attempts DESC
         LIMIT 20""",
@@ -54,7 +54,7 @@ _QUERIES = {
         SELECT retry_depth, count() AS retries,
             round(countIf(outcome = 'success') / retries, 3) AS success_rate
         FROM calls
-        WHERE retry_depth > 0
+        WHERE retry_depth > 0 AND replay_of = ''
         GROUP BY retry_depth
         ORDER BY retry_depth""",
     "Which tools claim more than they do?": """
@@ -67,7 +67,7 @@ _QUERIES = {
     "Which writes did not land?": """
         SELECT started_at, tool, task_id, call_id, artifact, args_preview
         FROM calls
-        WHERE false_success = 'readback_failed'
+        WHERE false_success = 'readback_failed' AND replay_of = ''
         ORDER BY started_at DESC
         LIMIT 100""",
     "Which writes does nobody check?": """
@@ -81,6 +81,7 @@ _QUERIES = {
         SELECT finding, tool, count() AS times, any(proof) AS example, any(fix) AS how_to_fix
         FROM calls
         ARRAY JOIN findings AS finding, evidence AS proof, fixes AS fix
+        WHERE replay_of = ''
         GROUP BY finding, tool
         ORDER BY times DESC
         LIMIT 50""",
@@ -88,14 +89,14 @@ _QUERIES = {
         SELECT tool, count() AS timed, quantileExact(0.5)(duration_ms) AS p50_ms,
             quantileExact(0.95)(duration_ms) AS p95_ms, max(duration_ms) AS max_ms
         FROM calls
-        WHERE duration_ms IS NOT NULL AND outcome IN ('success', 'failure')
+        WHERE duration_ms IS NOT NULL AND outcome IN ('success', 'failure') AND replay_of = ''
         GROUP BY tool
         ORDER BY p95_ms DESC
         LIMIT 20""",
     "Which calls never finished?": """
         SELECT started_at, agent, tool, task_id, call_id, args_preview
         FROM calls
-        WHERE lost
+        WHERE lost AND replay_of = ''
         ORDER BY started_at DESC
         LIMIT 100""",
     "What went in and out in the task that failed last?": """

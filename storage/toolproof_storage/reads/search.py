@@ -7,7 +7,10 @@ from toolproof_storage.reads.query import Query
 _SHORT_ESCAPES = {'"': '"', "/": "/", "\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 # No JSON encoder escapes these.
 _PLAIN = re.compile(r"[A-Za-z0-9 _.,:;@#%*()\[\]{}!?|~^$-]+")
-_PAYLOADS = "JSONExtract(event, 'Tuple(args String, result String, error String)')"
+_PARSED = (
+    "arrayStringConcat(arrayFilter(payload -> payload != '', array(untuple("
+    "JSONExtract(event, 'Tuple(args String, result String, error String)')))), '\\x01')"
+)
 
 
 def payloads_contain(query: Query, text: str) -> str:
@@ -19,8 +22,15 @@ def payloads_contain(query: Query, text: str) -> str:
         spellings = {each for case in _cases(text[0]) for each in _literal_spellings(case)}
         quick = f"multiSearchAny(event, [{', '.join(map(query.text, sorted(spellings)))}])"
     # Parsing an event costs several times as much as scanning it, so few are parsed.
-    joined = f"arrayStringConcat(array(untuple({_PAYLOADS})), '\\x01')"
-    return f"if({quick}, match({joined}, {pattern}), 0)"
+    # ClickHouse cannot parse a number past a double's range; such an event is searched whole.
+    found = f"match(ifNull(nullIf({_PARSED}, ''), if(isValidJSON(event), '', event)), {pattern})"
+    if re.search("[0-9]", text):
+        # Parsing spells 19.90 as 19.9.
+        found += "".join(
+            f" OR match(simpleJSONExtractRaw(event, '{key}'), {pattern})"
+            for key in ("args", "result")
+        )
+    return f"if({quick}, {found}, 0)"
 
 
 def _any_spelling(char: str) -> str:

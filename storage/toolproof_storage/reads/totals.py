@@ -1,19 +1,27 @@
 """The five metrics: in total, by tool and over time."""
 
 from datetime import datetime
+from typing import get_args
 
 from msgspec import Struct
 
 from toolproof_rules.metrics import Counts
+from toolproof_schema.events import Domain
 from toolproof_schema.times import from_micros, to_micros
-from toolproof_storage.reads.counters import COUNTS, FINISHED
+from toolproof_storage.reads.counters import COUNTED, COUNTS, FINISHED
+from toolproof_storage.reads.coverage import DAY_S
 from toolproof_storage.reads.filters import Filters
 from toolproof_storage.reads.query import Query
 from toolproof_storage.reads.source import source
-from toolproof_storage.rollup import DAY_S
 from toolproof_storage.store import Store
 
 _STEPS_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, DAY_S, 7 * DAY_S, 30 * DAY_S)
+_DOMAINS = list(get_args(Domain))
+# The time, the domain and whether it is a guess, in one number: argMax of a tuple is ten times slower.
+_LATEST_DOMAIN = (
+    "maxIf(toUnixTimestamp64Micro(started_at) * 16 "
+    f"+ indexOf({_DOMAINS}, domain) * 2 + domain_guessed, domain != '')"
+)
 _PERCENTILES = (
     "if(sumArray(ms_weights) = 0, [], quantilesExactWeightedArray(0.5, 0.95)(ms, ms_weights))"
 )
@@ -57,13 +65,14 @@ class TimeRange(Struct, frozen=True):
 def metrics(store: Store, filters: Filters, *, latency: bool = True) -> Metrics:
     """The five metrics in total and by tool. Without `latency`, quicker and with no percentiles."""
     query = Query(store)
+    groups = source(query, filters, f"tool, domain_guessed, {_columns(latency)}")
     rows = query.rows(
         ToolMetrics,
         f"""SELECT tool, {COUNTS} AS counts, {_latency(latency)},
-            (argMaxIf((domain, domain_guessed), (started_at, domain, domain_guessed),
-                domain != '') AS latest).1 AS domain, latest.2 AS domain_guessed,
+            {_DOMAINS}[intDiv(({_LATEST_DOMAIN} AS latest) % 16, 2)] AS domain,
+            toBool(latest % 2) AS domain_guessed,
             sumMapIf(map(retry_depth, weight), {FINISHED}) AS retry_depths
-        FROM {source(query, filters)} GROUP BY tool WITH ROLLUP ORDER BY grouping(tool) DESC""",
+        FROM {groups} GROUP BY tool WITH ROLLUP ORDER BY grouping(tool) DESC""",
     )
     if not rows:
         return Metrics(ToolMetrics(), [])
@@ -98,7 +107,7 @@ def series(store: Store, filters: Filters, *, points: int = 100, latency: bool =
         Point,
         f"""SELECT toDateTime(intDiv(toUInt32(started_at), {step_s}) * {step_s}, 'UTC') AS start,
             {COUNTS} AS counts, {_latency(latency)}
-        FROM {source(query, filters, step_s=step_s)} GROUP BY start""",
+        FROM {source(query, filters, _columns(latency), step_s=step_s)} GROUP BY start""",
     )
     step_us = step_s * 1_000_000
     by_start = {to_micros(point.start): point for point in found}
@@ -112,9 +121,13 @@ def time_range(store: Store, filters: Filters) -> TimeRange | None:
     rows = query.rows(
         TimeRange,
         "SELECT min(first_at) AS first, max(started_at) AS last "
-        f"FROM {source(query, filters)} HAVING count() > 0",
+        f"FROM {source(query, filters, 'first_at, started_at')} HAVING count() > 0",
     )
     return rows[0] if rows else None
+
+
+def _columns(latency: bool) -> str:
+    return f"{COUNTED}, ms, ms_weights" if latency else COUNTED
 
 
 def _latency(wanted: bool) -> str:
