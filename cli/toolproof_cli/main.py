@@ -7,6 +7,7 @@ from importlib.util import find_spec
 # A command's name, and its module in `toolproof_cli.commands`, which defines `command`.
 COMMANDS = {
     "up": "up",
+    "mcp": "mcp",
 }
 
 

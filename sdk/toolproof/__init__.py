@@ -1,1 +1,44 @@
 """Record an agent's tool calls."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from toolproof.calls import Call, call, current
+from toolproof.context import Task
+from toolproof.context import Task as task
+from toolproof.decorator import tool
+from toolproof.definitions import define
+from toolproof.failures import Cancelled
+from toolproof.readbacks import readback
+from toolproof.runtime import configure, flush, stats
+
+if TYPE_CHECKING:
+    from toolproof.capturing import capture
+
+# Public names that are slow to import, and the module of each. List them above and below too.
+_LAZY = {
+    "capture": "toolproof.capturing",
+}
+
+__all__ = [
+    "Call",
+    "Cancelled",
+    "Task",
+    "call",
+    "capture",
+    "configure",
+    "current",
+    "define",
+    "flush",
+    "readback",
+    "stats",
+    "task",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'toolproof' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_LAZY[name]), name)
+    return value

@@ -1,0 +1,57 @@
+"""`toolproof.capture()`, for asserting on calls in tests."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from toolproof.recorder import Recorder
+from toolproof.runtime import runtime
+from toolproof.settings import Options, read_settings_file, resolve
+
+Event = dict[str, Any]
+
+_READBACK_WAIT_S = 30.0
+
+
+class Captured:
+    """Events as the server would get them: decoded JSON, after redaction."""
+
+    def __init__(self) -> None:
+        self._lines: dict[int, bytes] = {}
+
+    @property
+    def events(self) -> list[Event]:
+        """In order of starting. A call's finish takes the place of its start."""
+        return [msgspec.json.decode(line) for line in list(self._lines.values())]
+
+    @property
+    def calls(self) -> list[Event]:
+        return self._of_type("call")
+
+    @property
+    def readbacks(self) -> list[Event]:
+        return self._of_type("readback")
+
+    @property
+    def definitions(self) -> list[Event]:
+        return self._of_type("tool")
+
+    def _of_type(self, kind: str) -> list[Event]:
+        return [event for event in self.events if event["type"] == kind]
+
+
+@contextmanager
+def capture() -> Iterator[Captured]:
+    """Keep what any thread records inside the block in memory, and send none of it."""
+    captured = Captured()
+    settings = resolve(runtime.options or Options(), read_settings_file())
+    outer = None if runtime.recorder is runtime.live else runtime.recorder
+    runtime.recorder = Recorder(settings, captured._lines.__setitem__)
+    try:
+        yield captured
+    finally:
+        if runtime.readbacks is not None:
+            runtime.readbacks.settle(_READBACK_WAIT_S)
+        runtime.recorder = outer or runtime.live

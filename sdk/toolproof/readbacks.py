@@ -1,0 +1,210 @@
+"""Read-backs: looking, outside the tool, for the effect of a write."""
+
+import heapq
+import inspect
+import threading
+import time
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any, get_args
+
+from toolproof.calls import NOTHING, Call, fit
+from toolproof.context import UNRECORDED, current_task
+from toolproof.failures import describe
+from toolproof.runtime import runtime
+from toolproof.trouble import report
+from toolproof.values import snapshot
+from toolproof_schema.events import ABSENT, ReadbackEvent, Verdict
+
+_VERDICTS = get_args(Verdict)
+
+# The pause between looks doubles from the first to the longest.
+_FIRST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 5.0
+
+
+def readback(
+    task_id: object, call_id: object, verdict: Verdict | bool, evidence: object = NOTHING
+) -> None:
+    """Record whether a call's write really happened, from any process and at any time."""
+    if isinstance(verdict, bool):
+        verdict = "passed" if verdict else "failed"
+    if verdict not in _VERDICTS:
+        raise ValueError(f"verdict must be True, False or one of {', '.join(_VERDICTS)}")
+    if not (call := fit(call_id)):
+        raise ValueError("call_id is empty")
+    try:
+        recorder = runtime.recorder or runtime.start()
+        shown = ABSENT if evidence is NOTHING or recorder.withhold else snapshot(evidence)
+        event = ReadbackEvent(call, runtime.now_us(), verdict, fit(task_id) or call, shown)
+        recorder.write(next(runtime.serials), event)
+    except Exception as error:
+        report("record a read-back", error)
+
+
+class Watch:
+    """Looks for one call's effect until it is seen or the time is up, then records one verdict.
+
+    The first look is made before the agent goes on, since its next step may undo the write.
+    Later looks are made behind its back.
+    """
+
+    def __init__(self, call: Call, check: Callable[[], Any], wait_s: float) -> None:
+        self._call = call
+        self._check = check
+        self._deadline = time.monotonic() + wait_s
+        self._pause_s = _FIRST_PAUSE_S
+        self._context = copy_context()
+        self.due = 0.0
+
+    def __lt__(self, other: "Watch") -> bool:
+        return self.due < other.due
+
+    def begin(self) -> None:
+        """For a synchronous tool. It has no loop on which to await an async check."""
+        token = current_task.set(UNRECORDED)
+        try:
+            answer = self._check()
+        except Exception as error:
+            answer = error
+        finally:
+            current_task.reset(token)
+        if inspect.isawaitable(answer):
+            _pending().look_later(self, answer)
+        elif not self._conclude(answer):
+            _pending().look_later(self)
+
+    async def begin_async(self) -> None:
+        if self._conclude(await self._look()):
+            return
+        import asyncio
+
+        try:
+            # The check's clients belong to this loop, so the later looks stay on it.
+            later = asyncio.get_running_loop().create_task(self._keep_looking())
+        except RuntimeError:  # Trio.
+            _pending().look_later(self)
+        else:
+            _pending().hold(self, later)
+
+    def look_from_thread(self, begun: Any) -> bool:
+        import asyncio
+
+        return self._conclude(self._context.run(asyncio.run, self._look(begun)))
+
+    async def _keep_looking(self) -> None:
+        import asyncio
+
+        while True:
+            await asyncio.sleep(self.due - time.monotonic())
+            if self._conclude(await self._look()):
+                return
+
+    async def _look(self, begun: Any = None) -> Any:
+        token = current_task.set(UNRECORDED)
+        try:
+            answer = self._check() if begun is None else begun
+            return await answer if inspect.isawaitable(answer) else answer
+        except Exception as error:
+            return error
+        finally:
+            current_task.reset(token)
+
+    def _conclude(self, answer: Any) -> bool:
+        """Record the verdict, or set `due` for another look and return False."""
+        verdict, evidence = _read_answer(answer)
+        now = time.monotonic()
+        if verdict != "passed" and now < self._deadline:
+            self.due = min(now + self._pause_s, self._deadline)
+            self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+            return False
+        call = self._call
+        readback(call.task_id, call.id, verdict, evidence if call.capture else NOTHING)
+        return True
+
+
+def _read_answer(answer: Any) -> tuple[Verdict, object]:
+    if isinstance(answer, Exception):
+        error = describe(answer)
+        return "inconclusive", f"{error.type}: {error.message}"
+    evidence = NOTHING if answer is None or isinstance(answer, bool) else answer
+    if type(answer) is tuple and len(answer) == 2 and isinstance(answer[0], bool):
+        answer, evidence = answer
+    if isinstance(answer, str) and answer in _VERDICTS:
+        return answer, NOTHING  # type: ignore[return-value]
+    try:
+        return "passed" if answer else "failed", evidence
+    except Exception as error:  # An array has no truth value.
+        return _read_answer(error)
+
+
+class Pending:
+    """The read-backs that are still looking, and the thread for those that have no event loop."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: list[tuple[Watch, Any]] = []
+        self._on_loops: set[Any] = set()
+        self._working = False
+
+    def hold(self, watch: Watch, task: Any) -> None:
+        def done(_: object) -> None:
+            if task.cancelled():  # The loop is closing, and the question is still open.
+                self.look_later(watch)
+            with self._changed:
+                self._on_loops.discard(task)
+                self._changed.notify_all()
+
+        with self._changed:
+            self._on_loops.add(task)
+        task.add_done_callback(done)
+
+    def look_later(self, watch: Watch, begun: Any = None) -> None:
+        with self._changed:
+            heapq.heappush(self._queue, (watch, begun))
+            self._changed.notify_all()
+            if not self._working:
+                threading.Thread(target=self._work, name="toolproof-readback", daemon=True).start()
+                self._working = True
+
+    def settle(self, timeout_s: float) -> bool:
+        """Wait for the verdicts, except those on a loop that this very wait would hold up."""
+        import asyncio
+
+        own_loop = asyncio._get_running_loop()
+
+        def can_go_on() -> bool:
+            loops = {task.get_loop() for task in self._on_loops}
+            return self._working or any(it is not own_loop and it.is_running() for it in loops)
+
+        with self._changed:
+            self._changed.wait_for(lambda: not can_go_on(), timeout_s)
+            return not self._working and not self._on_loops
+
+    def _work(self) -> None:
+        while (due := self._next_due()) is not None:
+            watch, begun = due
+            try:
+                if not watch.look_from_thread(begun):
+                    self.look_later(watch)
+            except BaseException as error:
+                report("run a read-back", error)
+
+    def _next_due(self) -> tuple[Watch, Any] | None:
+        with self._changed:
+            while self._queue:
+                wait_s = self._queue[0][0].due - time.monotonic()
+                if wait_s <= 0:
+                    return heapq.heappop(self._queue)
+                self._changed.wait(wait_s)
+            self._working = False
+            self._changed.notify_all()
+            return None
+
+
+def _pending() -> Pending:
+    # Kept on the runtime, which forgets it in a forked child.
+    with runtime.lock:
+        if runtime.readbacks is None:
+            runtime.readbacks = Pending()
+        return runtime.readbacks

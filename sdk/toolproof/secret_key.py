@@ -1,0 +1,42 @@
+"""The key behind the tags in redaction markers."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_KEY_BYTES = 32
+
+
+def state_folder() -> Path:
+    """Where this user's journals and key are kept."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "toolproof"
+
+
+def redaction_key() -> bytes:
+    """Equal secrets get equal tags under one key, and without it nobody can test a guess.
+
+    It is `TOOLPROOF_REDACTION_KEY`, else a random one kept for this user. On a disk that takes
+    no file, it lasts as long as the caller keeps it.
+    """
+    if stated := os.environ.get("TOOLPROOF_REDACTION_KEY"):
+        return stated.encode()
+    key = os.urandom(_KEY_BYTES)
+    with suppress(OSError, RuntimeError):
+        path = state_folder() / "redaction.key"
+        if not path.exists():
+            _publish(path, key)
+        return path.read_bytes() or key
+    return key
+
+
+def _publish(path: Path, key: bytes) -> None:
+    """Linking a finished file means that, of several processes, one wins and all read it whole."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.urandom(8).hex()}")
+    try:
+        draft.touch(mode=0o600)
+        draft.write_bytes(key)
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,22 @@
+"""Where the SDK's own problems go: to the log, once each, and never to the agent."""
+
+# Reasons can hold text from outside, so their number has no natural bound.
+_MAX_REPORTS = 200
+
+_reported: set[str] = set()
+
+
+def warn(message: str, *, once: str | None = None) -> None:
+    """Log a warning, unless one with the same `once` (default: the same text) was logged."""
+    key = once or message
+    if key in _reported or len(_reported) >= _MAX_REPORTS:
+        return
+    _reported.add(key)
+    import logging  # Slow to import, and a healthy process never needs it.
+
+    logging.getLogger("toolproof").warning("toolproof: %s", message)
+
+
+def report(doing: str, error: BaseException) -> None:
+    """Log a swallowed exception by its type alone: its text may hold a payload's secret."""
+    warn(f"could not {doing}: {type(error).__name__}")
