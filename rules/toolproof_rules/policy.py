@@ -14,6 +14,14 @@ from toolproof_schema.events import Domain
 RULES_VERSION = 1
 
 
+def _check_patterns(setting: str, patterns: tuple[str, ...]) -> None:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"{setting}: {pattern!r} is not a valid pattern: {error}") from None
+
+
 class Dispatcher(Struct, frozen=True, forbid_unknown_fields=True):
     """The arguments in which a tool such as `tool_call` carries the inner call."""
 
@@ -90,11 +98,3 @@ def _check_table(place: str, table: object, kind: type[Struct]) -> None:
         known = ", ".join(each.name for each in structs.fields(kind))
         hint = f" (it takes {known})" if "unknown field" in str(error) else ""
         raise ValueError(f"{place}: {str(error).replace('$.', '')}{hint}") from None
-
-
-def _check_patterns(setting: str, patterns: tuple[str, ...]) -> None:
-    for pattern in patterns:
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"{setting}: {pattern!r} is not a valid pattern: {error}") from None

@@ -15,7 +15,10 @@ MAX_EVENT_BYTES = 960 * KIB
 # Ids and names, in UTF-8.
 MAX_NAME_BYTES = 1024
 
-# Levels of arrays and objects in one event, well inside Python's recursion limit.
+# A request with more items than this that are not events is refused whole.
+MAX_REJECTS = 50_000
+
+# Levels of arrays and objects in a payload, well inside Python's recursion limit.
 MAX_NESTING = 200
 
 # An event's time may be this early (2000-01-01), and this far ahead of the collector's clock.

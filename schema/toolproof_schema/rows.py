@@ -48,15 +48,9 @@ class CallRow(Struct, array_like=True, gc=False):
     deleted: bool = False
 
 
-class EventRow(Struct, array_like=True, gc=False):
-    event_id: int
-    type: str
-    task_id: str
-    call_id: str
-    tool: str
-    at_us: int
-    received_us: int
-    event: bytes
+# event_id, type (its number in the table's enum), task_id, call_id, tool, at, received_at, event.
+EventRow = tuple[int, int, str, str, str, int, int, bytes]
+CALL, READBACK, TOOL, TRACE = 1, 2, 3, 4
 
 
 class RejectRow(Struct, gc=False):

@@ -28,7 +28,10 @@ CREATE TABLE IF NOT EXISTS stored_calls
     task_id String CODEC(ZSTD(1)),
     call_id String CODEC(ZSTD(1)),
     tool LowCardinality(String),
-    started_at DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
+    -- ClickHouse versions disagree on the unit of a JSON number that is read as a time.
+    started_us Int64 EPHEMERAL,
+    started_at DateTime64(6, 'UTC') DEFAULT fromUnixTimestamp64Micro(started_us, 'UTC')
+        CODEC(Delta, ZSTD(1)),
     duration_ms Nullable(Float64),
     made_up_times Bool,
     status LowCardinality(String),

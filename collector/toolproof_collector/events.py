@@ -1,0 +1,69 @@
+"""`POST /v1/events`."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from msgspec.json import encode
+from pydantic import BaseModel, Field
+
+from toolproof_collector.bodies import BodyError, read_body
+from toolproof_collector.gateway import Gateway
+from toolproof_schema.json_schema import event_schema
+
+
+class Rejected(BaseModel):
+    index: int = Field(description="The event's place in the request, from 0.")
+    error: str
+
+
+class Answer(BaseModel):
+    accepted: int
+    rejected: list[Rejected]
+
+
+_EXAMPLE = {"tool": "search", "call_id": "1", "started_at": "2026-01-02T03:04:05Z", "status": "ok"}
+_BODY = {
+    "required": True,
+    "description": "One event, an array or JSON Lines; plain or gzip. `/v1/schema` has the fields.",
+    "content": {
+        "application/json": {"schema": {"type": ["object", "array"]}, "example": _EXAMPLE},
+    },
+}
+_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {"model": Answer, "description": "All were taken."},
+    207: {"model": Answer, "description": "Some were taken."},
+    400: {"model": Answer, "description": "None was taken."},
+    413: {"model": Answer, "description": "The request is too large."},
+    415: {"model": Answer, "description": "The Content-Encoding is not supported."},
+    503: {"description": "The log is away or too far behind. Send again after `Retry-After`."},
+}
+
+
+def router(gateway: Gateway) -> APIRouter:
+    routes = APIRouter(tags=["send"])
+
+    @routes.post("/v1/events", responses=_ANSWERS, openapi_extra={"requestBody": _BODY})
+    async def send_events(request: Request) -> Response:
+        """Taken means on disk, or acknowledged by Kafka. Sending an event twice is harmless."""
+        try:
+            body = await read_body(request)
+        except BodyError as error:
+            return _answer(error.status, 0, [(0, str(error))])
+        if not body.strip():
+            return _answer(400, 0, [(0, "the body is empty")])
+        admitted = await gateway.take(body)
+        status = 200 if not admitted.rejects else 207 if admitted.lines else 400
+        return _answer(status, len(admitted.lines), [(r.index, r.error) for r in admitted.rejects])
+
+    @routes.get("/v1/schema")
+    def schema() -> dict[str, Any]:
+        """The JSON Schema of an event."""
+        return event_schema()
+
+    return routes
+
+
+def _answer(status: int, accepted: int, rejects: list[tuple[int, str]]) -> Response:
+    rejected = [{"index": index, "error": error} for index, error in rejects]
+    body = encode({"accepted": accepted, "rejected": rejected})
+    return Response(body, status, media_type="application/json")

@@ -1,0 +1,124 @@
+"""From a batch of records to the rows that it changes."""
+
+import logging
+from collections.abc import Callable
+from itertools import groupby
+from operator import attrgetter
+
+from msgspec import Struct
+
+from toolproof_processors.cache import TaskCache
+from toolproof_processors.unpack import Arrivals, Unpacked
+from toolproof_rules.intake import Intake
+from toolproof_rules.judge import Judge
+from toolproof_rules.task import Task
+from toolproof_schema.events import ReadbackEvent
+from toolproof_schema.rows import CallRow, EventRow, RejectRow
+from toolproof_schema.times import to_micros
+from toolproof_storage import tasks
+from toolproof_storage.log import Record
+from toolproof_storage.store import Store
+
+logger = logging.getLogger(__name__)
+
+_ORDER = attrgetter("order")
+_PARTITION = attrgetter("partition")
+
+
+class Folded(Struct):
+    events: list[EventRow] = []
+    calls: list[CallRow] = []
+    rejects: list[tuple[int, RejectRow]] = []
+    # Events found on another partition than their task's, with the task's id.
+    strays: list[tuple[bytes, str]] = []
+
+
+class Fold:
+    """Remembers the tasks of one tenure.
+
+    A task that is not in memory is loaded from its stored events, and all its rows are written
+    again. That mends whatever a crash, or the partition's last owner, left half done.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        judge: Judge,
+        intake: Intake,
+        partition_of: Callable[[str], int],
+        cached_calls: int,
+    ) -> None:
+        self._store = store
+        self._judge = judge
+        self._intake = intake
+        self._partition_of = partition_of
+        self._cache = TaskCache(cached_calls)
+
+    def apply(self, records: list[Record], now_us: int) -> Folded:
+        """Every batch but the last must be stored already; all, if this one asks to rejudge."""
+        folded = Folded()
+        arrived = self._unpack(records, now_us, folded)
+        held = {task_id: self._cache.take(task_id) for task_id in arrived}
+        missed = {
+            tasks.task_key(task_id): task_id
+            for task_id, task in held.items()
+            if task is None or arrived[task_id].rejudge
+        }
+        stored = Unpacked(self._judge, self._intake, now_us)
+        if missed:
+            known, erased = tasks.look_up(self._store, missed)
+            held.update(dict.fromkeys(missed.values()))
+            for key in erased:
+                del arrived[missed[key]]
+            if known := known - erased:
+                stored.add_stored(tasks.stored_events(self._store, known))
+
+        for task_id, arrivals in arrived.items():
+            folded.events += arrivals.events
+            task = held[task_id] or Task()
+            if earlier := stored.tasks.pop(task_id, None):
+                arrivals.calls += earlier.calls
+                arrivals.others += earlier.others
+            try:
+                folded.calls += _fold_task(task, arrivals)
+            except Exception:  # Its events are kept, so a rebuild can judge it once this is fixed.
+                logger.exception("A task could not be judged", extra={"task_id": task_id})
+            else:
+                self._cache.put(task_id, task)
+        self._cache.trim(keep=arrived)
+        return folded
+
+    def _unpack(self, records: list[Record], now_us: int, folded: Folded) -> dict[str, Arrivals]:
+        arrived = {}
+        for partition, group in groupby(sorted(records, key=_PARTITION), _PARTITION):
+            unpacked = Unpacked(self._judge, self._intake, now_us)
+            for record in group:
+                unpacked.add_record(record)
+            folded.rejects += unpacked.rejects
+            if definitions := unpacked.tasks.pop("", None):
+                folded.events += definitions.events
+            for task_id, arrivals in unpacked.tasks.items():
+                if self._partition_of(task_id) == partition:
+                    arrived[task_id] = arrivals
+                else:
+                    folded.strays += [(row[-1], task_id) for row in arrivals.events]
+        if folded.rejects:
+            folded.rejects = self._not_erased(folded.rejects)
+        return arrived
+
+    def _not_erased(self, rejects: list[tuple[int, RejectRow]]) -> list[tuple[int, RejectRow]]:
+        _, erased = tasks.look_up(self._store, {tasks.task_key(row.task_id) for _, row in rejects})
+        return [each for each in rejects if tasks.task_key(each[1].task_id) not in erased]
+
+
+def _fold_task(task: Task, arrivals: Arrivals) -> list[CallRow]:
+    """Any order gives the same rows. This one gives them with the least work."""
+    for event in arrivals.others:
+        if isinstance(event, ReadbackEvent):
+            task.add_readback(str(event.call_id), to_micros(event.at), event.verdict)
+        else:
+            task.add_spans_elsewhere(event.spans)
+    arrivals.calls.sort(key=_ORDER)
+    for call in arrivals.calls:
+        task.add_call(call)
+    return task.take_rows()

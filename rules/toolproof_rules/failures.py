@@ -1,0 +1,76 @@
+"""Whether a finished call failed by its own account, and for what cause."""
+
+from msgspec import Raw, Struct, structs
+
+from toolproof_rules.arguments import decode_args
+from toolproof_rules.causes import cause_of
+from toolproof_rules.classes import classify
+from toolproof_rules.errors import read_error
+from toolproof_schema.events import CallEvent, ErrorInfo, ResultReading
+
+PREVIEW_CHARACTERS = 200
+
+
+class Failure(Struct, frozen=True, gc=False):
+    error_class: str
+    cause: str
+    why: str
+    preview: str = ""
+    false_success: str = ""
+    retry_after_s: float | None = None
+
+
+READBACK_FAILED = Failure(
+    "other",
+    "read-back failed: the write's effect was not found",
+    "The tool reported success, but its read-back failed.",
+    false_success="readback_failed",
+)
+
+
+def error_in_text(result: Raw) -> ErrorInfo:
+    """For a call that is known to have failed, the result is the message."""
+    value = decode_args(result)
+    blocks = value.get("content", value) if isinstance(value, dict) else value
+    if isinstance(blocks, list) and all(isinstance(block, dict) for block in blocks):
+        blocks = "\n".join(str(block.get("text", "")) for block in blocks).strip() or None
+    if isinstance(blocks, str):
+        return ErrorInfo(blocks)
+    return ErrorInfo("" if value is None else bytes(result).decode())
+
+
+def find_failure(event: CallEvent, reading: ResultReading, args: bytes) -> Failure | None:
+    seal = event.sealed and event.sealed.get("error")
+    if seal and seal.reading:
+        error = seal.reading.error
+    else:
+        error = read_error(event.error) if event.error else None
+    false_success = ""
+    if error or event.status == "error":
+        why = "The call reported an error"
+        if not (error and error.message):
+            inside = reading.error or (error_in_text(event.result) if event.result else None)
+            error = _filled(error, inside)
+    elif reading.error:
+        error = reading.error
+        why = f"The result carries an error: {reading.why}"
+        false_success = "error_in_result" if event.status == "ok" else ""
+    else:
+        return None
+    error_class, signal = classify(error)
+    return Failure(
+        error_class,
+        cause_of(error, error_class, decode_args(args) if args else None),
+        f"{why}. Class {error_class}: {signal}.",
+        (error.message or error.type)[:PREVIEW_CHARACTERS],
+        false_success,
+        error.retry_after_s,
+    )
+
+
+def _filled(error: ErrorInfo | None, inside: ErrorInfo | None) -> ErrorInfo:
+    """What the call reported, with its gaps filled from the result."""
+    if not error or not inside:
+        return error or inside or ErrorInfo()
+    stated = {name: value for name, value in structs.asdict(error).items() if value}
+    return structs.replace(inside, **stated)

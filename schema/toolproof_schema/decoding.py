@@ -1,0 +1,55 @@
+"""From one encoded event to its type."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, ValidationError, structs
+from msgspec.json import Decoder
+
+from toolproof_schema.events import CallEvent, Event, ReadbackEvent, ToolEvent, TraceEvent
+
+
+class _PlainCall(CallEvent, tag="call", forbid_unknown_fields=True):
+    """Nearly every event is one of these, and takes a single pass."""
+
+
+_TYPES: dict[str, type[Struct]] = {
+    "call": CallEvent,
+    "readback": ReadbackEvent,
+    "tool": ToolEvent,
+    "trace": TraceEvent,
+}
+FIELDS = {
+    name: frozenset({"type", *(field.encode_name for field in structs.fields(kind))})
+    for name, kind in _TYPES.items()
+}
+_DECODERS: dict[str, Decoder[Any]] = {name: Decoder(kind) for name, kind in _TYPES.items()}
+_NONE_UNKNOWN: dict[str, Raw] = {}
+
+_decode_plain_call = Decoder(_PlainCall).decode
+_decode_name = Decoder(str).decode
+decode_fields = Decoder(dict[str, Raw]).decode
+
+
+def decode_event(line: bytes) -> tuple[Event, dict[str, Raw]]:
+    """Return the event and its unknown fields. Raises `msgspec.DecodeError`."""
+    try:
+        return _decode_plain_call(line), _NONE_UNKNOWN
+    except ValidationError:
+        fields = decode_fields(line)
+    kind = fields.get("type")
+    name = "call" if kind is None else _decode_name(kind)
+    if name not in FIELDS:
+        raise ValidationError(f"type: {name!r} is not one of call, readback, tool")
+    known = FIELDS[name]
+    unknown = {key: value for key, value in fields.items() if key not in known}
+    return _DECODERS[name].decode(line), unknown
+
+
+def task_of(event: Event) -> str:
+    """The id of the task that an event belongs to. A definition belongs to none."""
+    if isinstance(event, ToolEvent):
+        return ""
+    task_id = event.task_id
+    if isinstance(event, TraceEvent) or task_id or task_id == 0:
+        return str(task_id)
+    return str(event.call_id)

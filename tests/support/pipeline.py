@@ -1,0 +1,41 @@
+"""Intake and the processor, inside the test's own process."""
+
+import json
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.json import encode
+
+from toolproof_processors.processor import Processor
+from toolproof_rules.intake import Intake
+from toolproof_rules.policy import Policy
+from toolproof_rules.redaction import Redactor
+from toolproof_schema.rows import RejectRow
+from toolproof_storage.log import Kind
+from toolproof_storage.log.sqlite import SqliteLog
+
+
+def append(log, events, policy=None):
+    """Take in events, given as dicts or as encoded lines."""
+    policy = policy or Policy()
+    body = b"\n".join(e if isinstance(e, bytes) else json.dumps(e).encode() for e in events)
+    admitted = Intake(Redactor(policy.redact), policy).admit(body, time.time_ns() // 1000)
+    log.append(Kind.EVENTS, admitted.lines, admitted.task_ids)
+    rejects = [RejectRow(each.error, each.event, each.task_id) for each in admitted.rejects]
+    log.append(Kind.REJECTS, [encode(row) for row in rejects], [row.task_id for row in rejects])
+    return admitted
+
+
+def drain(processor, reader):
+    while processor.step(reader):
+        pass
+
+
+def ingest(store, events, policy=None):
+    """Run events through a processor that has just started. Returns what intake made of them."""
+    with tempfile.TemporaryDirectory() as folder, closing(SqliteLog(Path(folder, "log"))) as log:
+        admitted = append(log, events, policy)
+        drain(Processor(log, store, lambda: policy or Policy()), log.reader())
+    return admitted
