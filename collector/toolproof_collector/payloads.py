@@ -1,30 +1,26 @@
 """Values from outside formats, as the payloads of events."""
 
-import json
-import re
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-encode = msgspec.json.Encoder().encode
+from toolproof_rules.json_text import decode_exact, encode_exact, repair
 
-_check = msgspec.json.Decoder(Raw).decode
-_HALF_PAIR = re.compile("[\ud800-\udfff]")
+encode = encode_exact
+
+# Checks that this is one JSON value, without building it.
+check = msgspec.json.Decoder(Raw).decode
 
 
-def decode(text: bytes | str) -> Any:
-    """Parse JSON as Python and JavaScript write it, into values that encode as strict JSON.
-
-    `NaN` and `Infinity` become strings, and half a surrogate pair becomes U+FFFD.
-    Raises `ValueError`.
-    """
+def decode(text: bytes) -> Any:
+    """Parse JSON as Python and JavaScript write it, `NaN` and all. Raises `ValueError`."""
     try:
         try:
             return msgspec.json.decode(text)
-        except ValueError:
-            written = json.dumps(json.loads(text), ensure_ascii=False)
-            return json.loads(_HALF_PAIR.sub("\ufffd", written), parse_constant=str)
+        except msgspec.DecodeError:
+            text.decode()  # If it is not UTF-8, that is the error to raise.
+            return decode_exact(repair(text))
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
@@ -34,7 +30,7 @@ def parsed(value: object) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return decode(value)
+        return decode(value.encode())
     except ValueError:
         return value
 
@@ -47,7 +43,7 @@ def spliced(value: object) -> Raw:
     """Like `as_payload(parsed(value))`, but strict JSON is only checked, never rebuilt."""
     if isinstance(value, str):
         try:
-            checked = _check(value.encode())
+            checked = check(value.encode())
             return Raw(one_line(bytes(checked))) if "\n" in value or "\r" in value else checked
         except (ValueError, RecursionError):
             if value.startswith(("{", "[")):

@@ -65,6 +65,8 @@ def _conversations(
     loose: list[dict[str, Any]] = []
     first_line = 0
     for line, value in decoded(documents, report):
+        if isinstance(value, dict) and is_message(value.get("message")):
+            value = value["message"]  # A stream often puts each message in an envelope.
         if is_message(value):
             loose.append(value)
             first_line = first_line or line

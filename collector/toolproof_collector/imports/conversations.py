@@ -16,7 +16,10 @@ class Conversation(NamedTuple):
 
 
 def is_message(value: object) -> bool:
-    return isinstance(value, dict) and ("role" in value or value.get("type") in ITEM_TYPES)
+    if not isinstance(value, dict):
+        return False
+    says = "content" in value or "tool_calls" in value or "function_call" in value
+    return ("role" in value and says) or value.get("type") in ITEM_TYPES
 
 
 def find(value: object, about: dict[str, Any], depth: int = 0) -> Iterator[Conversation]:

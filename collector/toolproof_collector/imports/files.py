@@ -5,21 +5,19 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import msgspec
-
-from toolproof_collector.payloads import decode
+from toolproof_collector.payloads import check, decode
 
 # Takes a line number and what is wrong there. Reading goes on if it returns.
 Report = Callable[[int, str], None]
 
-_check = msgspec.json.Decoder(msgspec.Raw).decode
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
-_OBJECT_ON_NEW_LINE = re.compile(r"^\{", re.MULTILINE)
+_BEFORE_OBJECT_LINE = re.compile(r"(?<=\n)(?=\{)")
+_decode_from = json.JSONDecoder().raw_decode
 
 
 class UnreadableFile(ValueError):
@@ -29,6 +27,13 @@ class UnreadableFile(ValueError):
 class Document(NamedTuple):
     line: int  # Where it starts, from 1.
     json: bytes
+
+
+class _Fault(NamedTuple):
+    start: int  # Where the broken document starts in the text.
+    start_line: int
+    line: int
+    problem: str
 
 
 def read_documents(path: Path | str) -> Iterator[object]:
@@ -84,11 +89,11 @@ def split_documents(stream: BufferedReader, report: Report) -> Iterator[Document
 
 def _problem(line: bytes) -> str | None:
     try:
-        _check(line)
+        check(line)
     except (ValueError, RecursionError):
         try:
-            decode(line)
-        except ValueError as error:
+            json.loads(line)  # It takes NaN, and says where the fault is.
+        except (ValueError, RecursionError) as error:
             return _describe(error)
     return None
 
@@ -99,31 +104,38 @@ def _split_text(data: bytes, report: Report) -> Iterator[Document]:
     except UnicodeDecodeError as error:
         report(data.count(b"\n", 0, error.start) + 1, _describe(error))
         return
-    scan = json.JSONDecoder().raw_decode
-    line, counted, end = 1, 0, 0
+    fault = yield from _scan(text, 1)
+    if fault is None:
+        return
+    rest, line = text[fault.start :], fault.start_line
+    if rest.startswith("[") and fault.line > line:
+        report(fault.line, fault.problem)  # Nothing can be saved of an array that is laid out.
+        return
+    # An object at the start of a line begins afresh, in JSON Lines and in any indented layout.
+    for piece in _BEFORE_OBJECT_LINE.split(rest):
+        if fault := (yield from _scan(piece.rstrip(), line)):
+            report(fault.line, fault.problem)
+        line += piece.count("\n")
+
+
+def _scan(text: str, line: int) -> Generator[Document, None, _Fault | None]:
+    """The documents of a text that starts on this line, up to the first that is broken."""
+    counted = end = 0
     while found := _NOT_BLANK.search(text, end):
         start = found.start()
         line, counted = line + text.count("\n", counted, start), start
         try:
-            _, end = scan(text, start)
-        except RecursionError:
-            report(line, "nested too deeply")
-            return
-        except ValueError as error:
-            # In JSON Lines, the next line starts afresh. Nothing can be saved of a broken array.
-            fresh = text[start] != "[" and _OBJECT_ON_NEW_LINE.search(text, start + 1)
-            broken_at = getattr(error, "pos", start)
-            if fresh and broken_at >= fresh.start():
-                broken_at = start
-            report(line + text.count("\n", start, broken_at), _describe(error))
-            if not fresh:
-                return
-            end = fresh.start()
-        else:
-            yield Document(line, text[start:end].encode())
+            _, end = _decode_from(text, start)
+        except (ValueError, RecursionError) as error:
+            broken_on = line + text.count("\n", start, getattr(error, "pos", start))
+            return _Fault(start, line, broken_on, _describe(error))
+        yield Document(line, text[start:end].encode())
+    return None
 
 
-def _describe(error: ValueError) -> str:
+def _describe(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
     if isinstance(error, UnicodeDecodeError):
         return "not UTF-8 text; save the file as UTF-8"
     if isinstance(error, json.JSONDecodeError):

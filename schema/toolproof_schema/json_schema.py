@@ -1,0 +1,116 @@
+"""The JSON Schema of an event, made from the event types.
+
+`python -m toolproof_schema.json_schema` writes it to event.schema.json.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from toolproof_schema.events import ErrorInfo, Event
+
+SCHEMA_FILE = Path(__file__).with_name("event.schema.json")
+
+_TIME = "RFC 3339 with a zone, or an epoch number in s, ms, µs or ns."
+_DOMAIN = "read, compute, write (can be undone) or communicate (cannot be taken back)."
+_PAYLOAD = "Any JSON. Absent means not captured, which is not the same as empty."
+_TASK = "One job or conversation of an agent. Default: the call_id."
+
+_DESCRIPTIONS = {
+    "CallEvent": {
+        "type": "Optional: call is the default.",
+        "tool": "The tool's name.",
+        "call_id": "With task_id, the call's identity.",
+        "started_at": _TIME,
+        "task_id": _TASK,
+        "status": "What the tool or framework reported. If absent, error and result decide.",
+        "duration_ms": "Absent or negative means unknown.",
+        "args": _PAYLOAD,
+        "result": _PAYLOAD,
+        "error": "What went wrong: a message, or an object.",
+        "domain": _DOMAIN,
+        "idempotency_key": "The key of a write.",
+        "artifact": "An address of what a write produced: a URL, id or path.",
+        "retry_of": "The call that this one repeats. If absent, it is inferred.",
+        "parent_id": "The call that this one runs inside.",
+        "approved_by": "Who allowed the call.",
+        "agent": "The agent that made the call.",
+        "model": "The model that asked for the call.",
+        "run": "Names a batch of tasks.",
+        "case": "Names the same job across runs.",
+        "tags": "Strings by name, for filtering.",
+        "source": "What recorded the call, such as pydantic-ai or claude-code.",
+        "replay_of": "The task whose call this runs again. Such calls stay out of live metrics.",
+        "made_up_times": "The times give only the order. Latency and timing findings skip them.",
+        "span": "Set by Toolproof: where the call stands in an OpenTelemetry trace.",
+        "redacted": "Set by Toolproof: the fields in which a credential was replaced.",
+        "sealed": "Set by Toolproof: size and hash of each payload that was cut or withheld.",
+    },
+    "ReadbackEvent": {
+        "call_id": "The call whose effect was looked for.",
+        "at": f"When the check ran. {_TIME}",
+        "verdict": "passed, failed, or inconclusive if the check itself broke.",
+        "task_id": _TASK,
+        "evidence": "Any JSON: what the check saw.",
+    },
+    "ToolEvent": {
+        "tool": "The tool's name.",
+        "at": f"When the definition was in use. {_TIME}",
+        "agent": "The agent that was given the tool.",
+        "description": "The description that the model sees.",
+        "parameters": "The JSON Schema of the arguments.",
+        "domain": _DOMAIN,
+    },
+    "TraceEvent": {
+        "task_id": "The trace id.",
+        "at": _TIME,
+        "spans": "Each is a span, its tool, and its start and end in epoch microseconds.",
+    },
+    "ErrorInfo": {
+        "message": "The error's text.",
+        "type": "The exception's type, or an error code.",
+        "http_status": "The HTTP status that the tool got.",
+        "class": "Overrides the class that the other fields would give.",
+        "retry_after_s": "How long the tool was told to wait, in seconds.",
+    },
+}
+
+
+def event_schema() -> dict[str, Any]:
+    events, types = msgspec.json.schema_components(
+        map(_as_sent, get_args(Event)), ref_template="#/$defs/{name}"
+    )
+    types["CallEvent"]["required"].remove("type")
+    for name, descriptions in _DESCRIPTIONS.items():
+        for field, description in descriptions.items():
+            types[name]["properties"][field]["description"] = description
+    for each in types.values():
+        for field in each.get("properties", {}).values():
+            field.pop("default", None)  # Absent is not the same as any value.
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Toolproof event",
+        "description": "One event. Unknown fields are allowed, and kept.",
+        "anyOf": list(events),
+        "$defs": types,
+    }
+
+
+def _as_sent(kind: type[msgspec.Struct]) -> type[msgspec.Struct]:
+    """The event type with `error` spelled out, and without the defaults that JSON cannot hold."""
+    fields = [
+        (
+            each.name,
+            str | ErrorInfo | None if each.name == "error" else each.type,
+            msgspec.NODEFAULT if each.required else None,
+        )
+        for each in msgspec.structs.fields(kind)
+    ]
+    tag = kind.__struct_config__.tag
+    return msgspec.defstruct(kind.__name__, fields, tag=tag, namespace={"__doc__": kind.__doc__})
+
+
+if __name__ == "__main__":
+    SCHEMA_FILE.write_text(json.dumps(event_schema(), indent=2) + "\n")

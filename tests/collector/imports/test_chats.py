@@ -1,0 +1,126 @@
+import pytest
+
+from tests.support.imports import imported
+from tests.support.pipeline import ingest
+
+
+def asks(*calls):
+    made = [{"id": i, "function": {"name": name, "arguments": args}} for i, name, args in calls]
+    return {"role": "assistant", "content": None, "tool_calls": made}
+
+
+def answers(call_id, content):
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+USER = {"role": "user", "content": "Weather?"}
+CHAT = [USER, asks(("a", "get_weather", '{"city": "Paris"}')), answers("a", "sunny")]
+USE = {"type": "tool_use", "id": "a", "name": "get_weather", "input": {"city": "Paris"}}
+CALL = {"name": "get_weather", "arguments": '{"city": "Paris"}'}
+OUTPUT = {"type": "function_call_output", "call_id": "a", "output": "sunny"}
+
+
+def anthropic(**result):
+    block = {"type": "tool_result", "tool_use_id": "a"} | result
+    return [USER, {"role": "assistant", "content": [USE]}, {"role": "user", "content": [block]}]
+
+
+SHAPES = {
+    "alone": [CHAT],
+    "a message a line": CHAT,
+    "a wrapped message a line": [{"type": m["role"], "message": m} for m in CHAT],
+    "beside a role": [{"role": "support", "messages": CHAT}],
+    "in an array": [[CHAT]],
+    "under messages": [{"messages": CHAT}],
+    "deep under traj": [{"results": [{"traj": CHAT}]}],
+    "under two names": [{"messages": CHAT, "history": CHAT}],
+    "legacy": [
+        [
+            {"role": "assistant", "function_call": CALL},
+            {"role": "function", "name": "get_weather", "content": "sunny"},
+        ]
+    ],
+    "responses": [[USER, {"type": "function_call", "id": "fc", "call_id": "a"} | CALL, OUTPUT]],
+    "request and response": [
+        {"input": [USER, {"type": "function_call", "call_id": "a"} | CALL], "output": [OUTPUT]}
+    ],
+    "hosted mcp": [{"output": [{"type": "mcp_call", "id": "a", "output": "sunny"} | CALL]}],
+    "anthropic": [anthropic(content="sunny")],
+    "anthropic blocks": [anthropic(content=[{"type": "text", "text": "sunny"}])],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_shape_gives_the_call_with_no_status(shape):
+    [call] = imported(*SHAPES[shape])
+    assert (call["tool"], call["args"], call["result"]) == (
+        "get_weather",
+        {"city": "Paris"},
+        "sunny",
+    )
+    assert call["made_up_times"]
+    assert "status" not in call
+
+
+def test_anthropic_error_flag_is_the_status():
+    [failed] = imported(anthropic(content="no such city", is_error=True))
+    [worked] = imported(anthropic(content="sunny", is_error=False))
+    assert (failed["status"], failed["error"], worked["status"]) == ("error", "no such city", "ok")
+
+
+def test_a_reused_id_loses_nothing_and_ids_sort_in_file_order():
+    chat = []
+    for n in range(12):
+        chat += [
+            asks(("z", "f", "{}"), ("z", "g", "{}")),
+            answers("z", f"f{n}"),
+            answers("z", f"g{n}"),
+        ]
+    calls = imported(chat)
+    ids = [call["call_id"] for call in calls]
+    assert ids == sorted(set(ids))
+    assert [call["result"] for call in calls] == [f"{t}{n}" for n in range(12) for t in "fg"]
+
+
+def test_arguments_that_are_not_json_stay_a_string():
+    calls = imported([asks(("a", "f", '{"city": "Par'), ("b", "f", '{\n "x": NaN\n}'))])
+    assert [call["args"] for call in calls] == ['{"city": "Par', {"x": "NaN"}]
+
+
+def test_parallel_calls_are_no_retries_and_an_unanswered_call_is_no_success(store):
+    same = ("fetch", '{"url": "u"}')
+    chat = [
+        asks(("a", *same), ("b", *same)),
+        answers("b", "Error: 503"),
+        answers("a", "Error: 503"),
+        asks(("c", *same)),
+        answers("c", "fine"),
+        asks(("d", *same)),
+    ]
+    ingest(store, imported(chat))
+    rows = store.rows("SELECT outcome, retry_depth FROM calls ORDER BY call_id")
+    assert [tuple(row.values()) for row in rows] == [
+        ("failure", 0),
+        ("failure", 0),
+        ("success", 1),
+        ("running", 0),
+    ]
+
+
+def test_tasks_are_named_for_people_and_told_apart_by_content_position_and_run():
+    record = {"task_id": 9, "trial": 2, "model": "m", "traj": CHAT}
+    first, second = imported(record, record)
+    [in_run] = imported(record, run="night")
+    [changed] = imported(record | {"traj": [USER, *CHAT]})
+    assert first["task_id"].startswith("9-trial-2-")
+    assert (first["case"], first["tags"], first["model"]) == ("9", {"trial": "2"}, "m")
+    assert len({call["task_id"] for call in (first, second, in_run, changed)}) == 4
+    assert (in_run["run"], first.get("run")) == ("night", None)
+    assert imported(dict(reversed(record.items()))) == [first]
+
+
+def test_definitions_are_imported_once_a_file():
+    tool = {"type": "function", "function": {"name": "get_weather", "description": "Forecast."}}
+    record = {"messages": CHAT, "tools": [tool]}
+    [definition] = [each for each in imported(record, record) if each["type"] == "tool"]
+    assert (definition["tool"], definition["description"]) == ("get_weather", "Forecast.")

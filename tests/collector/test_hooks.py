@@ -1,0 +1,75 @@
+import json
+import re
+
+import pytest
+
+from tests.support.needs import ROOT
+from toolproof_collector.hooks import HookReader
+
+START_US = 1_750_000_000_000_000
+
+
+def hook(name, call_id="a", **more):
+    call = {"tool_name": "Read", "tool_input": {"file_path": "/x"}, "tool_use_id": call_id}
+    return {"session_id": "hooked", "hook_event_name": name} | call | more
+
+
+def read_all(*hooks):
+    """The hooks arrive a second apart."""
+    reader = HookReader(iter(range(START_US, 2 * START_US, 1_000_000)).__next__)
+    return [reader.read(json.dumps(each).encode()) for each in hooks]
+
+
+@pytest.mark.parametrize(
+    ("hooks", "start_ms", "duration_ms"),
+    [
+        ([hook("PreToolUse"), hook("PostToolUse", duration_ms=200)], 800, 200),
+        ([hook("PreToolUse"), hook("PostToolUse")], 0, 1000),
+        ([hook("PostToolUse")], 0, None),
+    ],
+    ids=["reported", "since PreToolUse", "unknown"],
+)
+def test_a_call_is_timed_by_the_best_sign(hooks, start_ms, duration_ms):
+    call = read_all(*hooks)[-1]
+    assert (call.started_at, call.duration_ms) == (START_US + start_ms * 1000, duration_ms)
+
+
+def test_a_hook_delivered_again_gives_the_same_event():
+    first, again = read_all(*[hook("PostToolUse", duration_ms=5, tool_response="x")] * 2)
+    assert first == again
+
+
+def test_the_documented_hooks_give_each_outcome_and_never_a_decision(server):
+    [settings] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/claude-code.md").read_text(), re.S)[
+        :1
+    ]
+    configured = json.loads(settings)["hooks"]
+    hooks = [
+        hook("PostToolUse", "worked", tool_response={"file": "text"}, duration_ms=3),
+        hook("PreToolUse", "worked"),
+        hook("PostToolUseFailure", "failed", error="File does not exist."),
+        hook("PostToolUseFailure", "stopped", error="Aborted", is_interrupt=True),
+        hook("PermissionDenied", "denied", reason="Blocked"),
+        hook("PreToolUse", "unanswered"),
+    ]
+    for each in hooks * 2:
+        url = configured[each["hook_event_name"]][0]["hooks"][0]["url"]
+        answer = server.http.post(url.partition(":4318")[2], json=each)
+        assert (answer.status_code, answer.content) == (200, b"")
+    server.settle()
+    calls = server.calls(task_id="hooked")
+    assert {call["call_id"]: call["outcome"] for call in calls} == {
+        "worked": "success",
+        "failed": "failure",
+        "stopped": "cancelled",
+        "denied": "cancelled",
+        "unanswered": "running",
+    }
+    assert {call["domain"] for call in calls} == {"read"}
+
+
+def test_other_hooks_are_ignored_and_a_broken_one_is_named(server):
+    ignored = server.http.post("/v1/hooks/claude-code", json={"hook_event_name": "Stop"})
+    broken = server.http.post("/v1/hooks/claude-code", json={"hook_event_name": "PreToolUse"})
+    assert (ignored.status_code, ignored.content, broken.status_code) == (200, b"", 400)
+    assert "session_id" in broken.text
