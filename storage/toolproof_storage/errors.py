@@ -11,3 +11,11 @@ class StorageError(Exception):
 
 class Damaged(StorageError):
     """The embedded log or database cannot be read. Its files are left as they are."""
+
+
+class Refused(StorageError):
+    """An analyst's query is wrong, not allowed, or past a limit. `code` is ClickHouse's for it."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message)
+        self.code = code

@@ -7,7 +7,8 @@ from queue import Empty, LifoQueue
 from typing import Any
 
 from clickhouse_connect.driver.client import Client
-from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+from clickhouse_connect.driver.exceptions import ClickHouseError, ProgrammingError
+from urllib3.exceptions import HTTPError
 
 from toolproof_storage.errors import StorageError, Unavailable
 
@@ -17,6 +18,8 @@ DATABASE = "toolproof"
 # QUERIES, SOCKET_TIMEOUT, NETWORK_ERROR, MEMORY_LIMIT_EXCEEDED, TABLE_IS_READ_ONLY,
 # NOT_ENOUGH_SPACE and TOO_MANY_PARTS.
 _PASSING_CODES = {159, 202, 209, 210, 241, 242, 243, 252}
+# A server that is shutting down answers ABORTED or QUERY_WAS_CANCELLED.
+_PASSING_CODES |= {236, 394}
 
 Params = Mapping[str, Any] | None
 
@@ -81,9 +84,12 @@ class Store:
         except ClickHouseError as error:
             code = getattr(error, "code", None)
             # An answer with no code came from a proxy, or from a connection that broke.
-            if code in _PASSING_CODES or (code is None and isinstance(error, OperationalError)):
+            outside = code is None and not (self.embedded or isinstance(error, ProgrammingError))
+            if code in _PASSING_CODES or outside:
                 raise Unavailable(f"ClickHouse is unavailable: {error}") from error
             raise StorageError(f"ClickHouse refused: {error}") from error
+        except HTTPError as error:
+            raise Unavailable(f"ClickHouse is unavailable: {error}") from error
         finally:
             if client is not None:
                 self._idle.put(client)

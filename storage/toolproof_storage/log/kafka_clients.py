@@ -38,10 +38,15 @@ def open_client(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
 
     try:
         return kind(**settings.client_config(), **config, kafka_client=network)
-    except BaseException:
+    except BaseException as error:
         # A constructor that finds no broker leaves its network thread running.
         for each in networks:
             each.close()
+        # It also reports each of these as a timeout, and only logs which it was.
+        if isinstance(error, errors.KafkaTimeoutError):
+            raise errors.KafkaConnectionError(
+                "no broker answered, or TLS or authentication failed"
+            ) from error
         raise
 
 
