@@ -1,0 +1,145 @@
+"""Credentials that text gives after their name: `key=value`, headers, flags, JSON and reprs."""
+
+import re
+import string
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from toolproof_rules.redaction.formats import BLANK, QUOTE
+from toolproof_rules.redaction.names import Name, Names, Needs, spelled
+from toolproof_rules.redaction.values import Span, is_code, secret_part
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    quote: str = ""  # Goes around the marker where a number stood, to keep JSON valid.
+
+
+_WIDE = "|".join(map(spelled, "：是为"))
+_SPACE = r"(?:\s|\\+[nrt])"
+
+
+def leads(ending: str) -> str:
+    """What the gate looks for: a name that is assigned to, quoted whole, a tag or a flag."""
+    return (
+        rf"(?i:(?:{ending})(?:(?:{QUOTE})?\]?{BLANK}*(?:[:=]|{_WIDE})|\"\s*:| is {_LOUD})"
+        rf"|(?:{QUOTE}|<)[\w.-]*(?:{ending})(?:{QUOTE}|>)|--[\w-]*(?:{ending}) )"
+    )
+
+
+# After "the password is", only a quoted value or one with a digit is taken.
+_LOUD = rf"(?:{QUOTE}|[^\s\d]*\d)"
+_LINK = rf"""(?x:
+    (?P<close>\\*+["'`])?
+    (?: \]?{BLANK}{{0,40}}+
+        (?P<sign> :[ ]?(?:str|string)[ ]?= | => | := | =(?!=) | :(?!:) | (?:{_WIDE})[:：]? )
+        (?(close){_SPACE}|{BLANK}){{0,40}}+
+      | (?(close)
+          ,{_SPACE}{{0,80}}+(?P<pair>\\*+["']value\\*+["']:[ ]?)?(?=b?\\*+["'])
+          | (?: (?P<tag>>) | (?P<is>[ ]is:?[ ]) | (?P<flag>[ ]++) ) )
+    ))"""
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_OPENING = r"""(?:SecretStr\(|[bru](?=\\*+["']))?(\\*+)(["'`])"""
+# A backslash belongs to a bare value unless it begins an escape that ends the value.
+_BARE = r"""(?:(?![&;,][A-Za-z_][\w .-]{0,30}=|&&|</)[!#-&(-\[\]-_a-~]|\\{1,2}+(?![\\"'nrtu/])[!-~])++"""
+_REST_OF_HEADER = r"""[ !#-&(-\[\]-_a-~]++"""
+_SCHEME_AND_VALUE = r"(?i:bearer|basic|token|bot|negotiate|ntlm|api-?key) ++" + _BARE
+
+
+class Assignments:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?P<name>{self._names.ending}|token){_LINK}", re.ASCII | re.IGNORECASE)
+
+    def find(self, text: str) -> Iterator[Found]:
+        position = 0
+        while link := self._pattern.search(text, position):
+            position = link.end()
+            before = text[max(0, link.start() - 48) : link.start()]
+            outside = before.rstrip(_NAME_CHARACTERS)
+            # In "\npassword", the n belongs to the escape.
+            label = before[len(outside) + outside.endswith("\\") :] + link["name"]
+            name = self._names.read(label)
+            if name and _introduces(link, label, outside):
+                found, position = _value(text, link, name, label)
+                if found:
+                    yield found
+
+
+def _introduces(link: re.Match[str], label: str, outside: str) -> bool:
+    if link["flag"]:
+        return label.startswith("--") and not label.startswith(("--no-", "--ask-", "--with-"))
+    if link["tag"]:
+        return outside.endswith("<")
+    if link["sign"] or link["is"]:
+        # "${TOKEN:-x}" names a variable, and in "arn:aws:secret:name" nothing is assigned.
+        return not outside.endswith("${") and not (outside.endswith(":") and link[0][-1] == ":")
+    return bool(link["pair"]) or label.startswith("--") or outside.endswith(("('", '("', "(b'"))
+
+
+def _value(text: str, link: re.Match[str], name: Name, label: str) -> tuple[Found | None, int]:
+    """The credential after a name, if there is one, and where to go on from."""
+    opening = re.compile(_OPENING).match(text, link.end())
+    span = _quoted(text, opening, link) if opening else _bare(text, link, name, label)
+    if span is None:
+        return None, link.end()
+    start, end = span
+    value = text[start:end]
+    # In ('password', 'email') the second is only another name.
+    listed = link["close"] and not (link["sign"] or link["pair"] or label.startswith("--"))
+    if (listed or (link["is"] and not opening)) and not _is_loud(value):
+        return None, end
+    if not (part := secret_part(value, name, label)):
+        return None, end
+    quote = link["close"] if link["close"] and link["sign"] == ":" and not opening else ""
+    return Found(start + part[0], start + part[1], name.kind, quote), end
+
+
+def _is_loud(value: str) -> bool:
+    return len(value) >= 6 and re.search(r"\d|^(?:Bearer|Basic) ", value) is not None
+
+
+def _quoted(text: str, opening: re.Match[str], link: re.Match[str]) -> Span | None:
+    start, depth, quote = opening.end(), len(opening[1]), opening[2]
+    # In {"prompt": "Password:", "echo": false} the quote closes a string.
+    if not link["close"] and re.compile(r"\s*+(?:[,:}\])+]|\Z)|\\+n|\n").match(text, start):
+        return None
+    for stop in re.compile(r"""(\\++)(["'`])?|(["'`\n])""").finditer(text, start):
+        slashes, mark = len(stop[1] or ""), stop[2] or stop[3]
+        # Each level of nesting doubles the backslashes, so the count tells which quote this is.
+        if mark == quote and (slashes - depth) % (2 * depth + 2) == 0:
+            return start, stop.end() - 1 - depth
+        outer = mark == '"' and (slashes < depth or quote != '"')
+        if mark == "\n" or (outer and re.compile(r" ?[,:}\]]|\Z").match(text, stop.end())):
+            return start, stop.start()
+    return start, len(text)
+
+
+def _bare(text: str, link: re.Match[str], name: Name, label: str) -> Span | None:
+    start = link.end()
+    if link["close"] and link["sign"] == ":":
+        number = re.compile(r"-?\d{4,}+(?:\.\d++)?(?![\w.])").match(text, start)
+        return number.span() if number else None
+    if name.kind == "cookie" or re.compile(r"Digest |AWS4-").match(text, start):
+        header = re.compile(_REST_OF_HEADER).match(text, start)
+        if header and link["sign"] == ":":
+            return start, start + len(header[0].rstrip())
+    if scheme := re.compile(_SCHEME_AND_VALUE).match(text, start):
+        return start, start + len(scheme[0].rstrip(",;.)"))
+    run = re.compile(_BARE).match(text, start)
+    if not run or (link["flag"] and (run[0].startswith("-") or re.fullmatch("[A-Z_]+", run[0]))):
+        return None
+    value = run[0] if run[0].startswith(("$", "{", "[", "(")) else run[0].rstrip(")}]")
+    value = value.rstrip(",;.:") if value.strip(".") else value
+    value = value.rstrip(")") if "(" not in value else value
+    end = start + len(value)
+    separator = link[0][len(link["name"]) :] if link["sign"] else "="
+    if name.needs is not Needs.NOTHING and is_code(value, label, separator, text[end : end + 8]):
+        return start, start  # Nothing, and the search goes on inside it.
+    return start, end

@@ -1,0 +1,135 @@
+r"""Credentials that are known by their own form, or by the command around them.
+
+A `lead` is the start of a match. The gate looks for it in encoded JSON as well as in plain text,
+so it must fit both: a quote, a slash or a tab may have any number of backslashes before it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from toolproof_rules.redaction.values import is_placeholder, is_random
+
+QUOTE = r"""\\*["'`]"""
+BLANK = r"(?:[ \t]|\\+t)"
+_SLASH = r"\\*/"
+# The start of a word. After an escape such as \n there is none for `\b` to see.
+_START = r"(?:\b|\\[nrtbf]|\\u[0-9a-fA-F]{4})"
+_WORD = r"""[^\s"'`\\]"""
+_ARGUMENT = rf"""(?:\\*+["'](?P<quoted>[^"'\\\n]++)|(?P<secret>{_WORD}++))"""
+
+
+def _is_literal(secret: str) -> bool:
+    return not is_placeholder(secret)
+
+
+def _is_wordy(secret: str) -> bool:
+    """Whether it reads like "authentication" or "sk-learn-style-estimators"."""
+    return not any(map(str.isdigit, secret)) and not is_random(secret)
+
+
+def _is_real_token(secret: str) -> bool:
+    """Documents show a format with a run of one character, or with words."""
+    in_words = secret.count("-") + secret.count("_") > 2 and _is_wordy(secret)
+    return len(set(secret[-16:])) > 1 and not in_words
+
+
+class Format(NamedTuple):
+    kind: str
+    lead: str
+    pattern: str  # Its last group that matched is the credential.
+    accepts: Callable[[str], bool] = _is_literal
+
+
+def _token(kind: str, lead: str, rest: str = r"[\w-]*+") -> Format:
+    return Format(kind, _START + lead, f"{_START}({lead}{rest})", _is_real_token)
+
+
+def _after(
+    kind: str, lead: str, secret: str, accepts: Callable[[str], bool] = _is_literal
+) -> Format:
+    return Format(kind, lead, f"{lead}({secret})", accepts)
+
+
+def _option(program: str, option: str) -> Format:
+    """A short option that carries a password only for this program."""
+    return Format(
+        "password",
+        f"(?s:(?:{program}).* {option})",
+        rf"""(?:{program})[^\n|;&]{{0,200}}? {option}{_ARGUMENT}""",
+        lambda secret: _is_literal(secret) and not secret.startswith("-"),
+    )
+
+
+_PEM = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_WEBHOOKS = (
+    r"hooks\.slack\.com/services/\w+/\w+/|discord(?:app)?\.com/api/webhooks/\d+/"
+    r"|open-apis/bot/v2/hook/"
+).replace("/", _SLASH)
+
+FORMATS = [
+    Format(
+        "private_key",
+        _PEM,
+        # With its end, or else as many lines of it as there are.
+        rf"({_PEM}(?:(?:(?!-----)[^\"])++-----END [A-Z0-9 ]{{1,40}}-----"
+        r"""|(?:(?:[\s"',+→]|\\++[nr"]|\d{1,4}(?=[\t→]))*+(?:[A-Za-z0-9+/=]|\\++/){16,}+)++))""",
+        lambda secret: any(len(run) > 8 for run in secret.split("-----")[2].split()),
+    ),
+    Format(
+        "password",
+        rf""":{_SLASH}{_SLASH}[^\s:/"]*:[^\s"]*@""",
+        # A password may hold a bare @, / or #, but "host:80/a@b" has a port and a path.
+        rf""":{_SLASH}{_SLASH}[^\s:/"'\\?#\[]*+:(?!\d*+[/?#\\,)])"""
+        r"""((?:[^\s"@\\]|\\(?=/)){1,256}+"""
+        r"""(?:@[^\s"'@/\\?#,]{0,64}+(?=@)|@[^\s"'@\\,.:]{0,64}+(?=@))*+)@""",
+        lambda secret: _is_literal(secret) and "://" not in secret,
+    ),
+    _after("password", r"jdbc:oracle:\w+:\w+\\*/", rf"""[^\s"'\\@]{{1,256}}+(?=@)"""),
+    Format("password", r":[^\s:\"]+@tcp\(", r"""\w:([^\s:"'\\]{1,128})@tcp\("""),
+    Format(
+        "token",
+        rf":{_SLASH}{_SLASH}[\w-]{{20}}[\w-]*@",
+        rf":{_SLASH}{_SLASH}([\w-]{{20,}}+)@",
+        is_random,
+    ),
+    Format(
+        "token",
+        r"(?i:bearer) +[\w.~+/\\=-]{8}",
+        r"(?i:bearer) ++([\w.~+/=-]{7,}[\w~+/=-])",
+        lambda secret: _is_literal(secret) and not _is_wordy(secret),
+    ),
+    _token("jwt", r"eyJ[\w-]{8}", r"[\w-]{0,4096}+\.[\w-]{2,}+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?"),
+    _token("api_key", r"sk-[\w-]{16}"),  # OpenAI, Anthropic, DeepSeek and their like
+    _token("api_key", r"(?:[sr]k_(?:live|test)|whsec)_\w{10}"),  # Stripe
+    _token("api_key", r"AIza[\w-]{30}"),  # Google
+    _token("api_key", r"(?:AKIA|ASIA)[A-Z0-9]{16}", r"\b"),  # AWS
+    _token("api_key", r"(?:LTAI[A-Za-z0-9]{12}|AKID[A-Za-z0-9]{28})"),  # Alibaba, Tencent
+    _token("api_key", r"SG\.[\w-]{16}", r"[\w-]{0,64}+\.[\w-]{16,}+"),  # SendGrid
+    _token("api_key", r"(?:gsk_|xai-|pplx-|r8_|tvly-(?:dev-)?|lin_api_|ntn_)[A-Za-z0-9]{28}"),
+    _token("api_key", r"(?:lsv2_[ps][tk]_|GOCSPX-|sb_secret_|nvapi-)[\w-]{20}"),
+    _token("token", r"(?:gh[pousr]_[A-Za-z0-9]{16}|github_pat_\w{20}|glpat-[\w-]{16})"),
+    _token("token", r"(?:xox[abeprs]|xapp)-\d[\w-]{8}"),  # Slack
+    _token("token", r"(?:hf_|npm_|shpat_|dop_v1_|sbp_|dapi)[A-Za-z0-9]{30}"),
+    _token("token", r"(?:ya29\.|hvs\.|pypi-AgE|dckr_pat_|ATATT3|AGE-SECRET-KEY-)[\w-]{20}", r"[\w.=-]*+"),
+    Format("token", r"\d:AA[\w-]{30}", r"\d{6}:(AA[\w-]{30,}+)"),  # Telegram
+    _after("webhook", f"(?:{_WEBHOOKS})", r"[\w-]{16,}+"),
+    _after(
+        "token",
+        r"(?:[?&]|&amp;|\\u0026)(?:key|sig|X-(?:Amz|Goog)-Signature)=",
+        r"[\w%+=-]{20,}+",
+        lambda secret: is_random(secret.replace("%", "")),
+    ),
+    Format(
+        "password",
+        r"(?s:curl.* (?:-u|--user)[^:]*:)",
+        r"""curl[^\n|;]{0,400}? (?:-u ?|--user[ =])\\*+["']?[^\s:"']{0,128}+:""" + f"({_WORD}++)",
+    ),
+    _option("mysql|mariadb", "-p"),
+    _option("sshpass|docker login|mongosh", "-p "),
+    _option("redis-cli", "-a "),
+    _after(
+        "password",
+        rf"(?i:identified by|(?:with|encrypted|login) password) {QUOTE}",
+        r"""[^"'\\\n,}\]][^"'\\\n]*+""",
+    ),
+]

@@ -1,0 +1,104 @@
+"""The names under which a credential is kept: keys, headers, variables and flags."""
+
+import json
+import re
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from toolproof_rules.names import word_set, words_of
+
+
+class Needs(Enum):
+    """What a value must look like to be a credential, given its name."""
+
+    NOTHING = "any value at all"
+    LITERAL = "no placeholder and no message"
+    TOKEN = "one unbroken run that is not a plain word"
+    RANDOM = "a long run of letters and digits"
+
+
+class Name(NamedTuple):
+    kind: str
+    needs: Needs
+
+
+def spelled(name: str) -> str:
+    """A pattern for a name however its words are joined, and with `\\uXXXX` escapes or without."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    words = [word for word in re.split(r"[-_. ]+", spaced) if word] or [name]
+    return "[-_. ]?".join("".join(map(_spelled_character, word)) for word in words)
+
+
+def _spelled_character(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    escape = json.dumps(character)[1:-1].replace("\\", r"\\+")
+    literal = rf"\x{ord(character):02x}" if character.isascii() else character
+    return f"(?:{literal}|{escape})" if "\\" in escape else literal
+
+
+def _any_of(names: str) -> str:
+    return "|".join(map(spelled, names.split()))
+
+
+_KEYS = "secret|access|private|signing|encryption|master|account|auth|subscription|license|role"
+_TOKENS = "access|refresh|auth|api|bearer|session|security|bot|secret|private|jwt"
+
+# How a name ends. The first row that fits counts.
+_ENDINGS = [
+    ("pass(?:word|wd|phrase|code)(?:s|[12]|_confirm(?:ation)?)?|pwd", "password", Needs.LITERAL),
+    (_any_of("密码 密碼 口令"), "password", Needs.LITERAL),
+    ("(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp)[-_.]?pass", "password", Needs.LITERAL),
+    ("ap[ip][-_. ]?keys?", "api_key", Needs.LITERAL),
+    (f"(?:{_KEYS})[-_. ]?key(?:_base)?|secret(?:[-_]?(?:string|value))?", "secret", Needs.LITERAL),
+    (_any_of("密钥 秘钥 密鑰 私钥 授权码"), "secret", Needs.LITERAL),
+    (f"(?:{_TOKENS})[-_. ]?token|{spelled('令牌')}", "token", Needs.LITERAL),
+    ("authorization|auth", "authorization", Needs.TOKEN),
+    ("cookies?|sess(?:ion)?[-_]?cookie|jsessionid|phpsessid", "cookie", Needs.TOKEN),
+    (f"credentials?|secrets|jwt|{spelled('凭证')}", "secret", Needs.TOKEN),
+    ("pass", "password", Needs.TOKEN),
+    ("(?-i:_KEY|_PAT)", "api_key", Needs.RANDOM),
+]
+ENDING = "|".join(pattern for pattern, _, _ in _ENDINGS)
+
+# Any other token is a credential too, except a place in a list...
+PAGING = tuple(
+    word + joiner
+    for word in ("page", "paging", "pagination", "next", "continuation", "cursor", "idempotency")
+    for joiner in ("", "_", "-")
+)
+# ...and these: pieces of text, coins, ids of documents, and keys that open nothing.
+_HARMLESS_BEFORE = word_set("""prev previous sync resume delta start end stop first last max min per
+    eos bos pad unk sep cls mask special unexpected input output prompt completion base quote from
+    to buy sell native file folder doc document node obj wiki spreadsheet cancel cancellation
+    request client change design idempotency public publishable cache partition primary foreign
+    sort object routing row project issue boarding gpg""")
+_LONGEST = 64
+
+
+class Names:
+    """The built-in names and the user's own."""
+
+    def __init__(self, own: tuple[str, ...]) -> None:
+        self.own = "|".join(spelled(name) for name in own if name)
+        self.ending = "|".join(filter(None, (self.own, ENDING)))
+        self._look_up = lru_cache(maxsize=4096)(self._read)
+
+    def read(self, name: str) -> Name | None:
+        return self._look_up(name[-_LONGEST - len(self.own) :])
+
+    def _read(self, name: str) -> Name | None:
+        if self.own and re.search(rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?ai:{self.own})\Z", name):
+            return Name("custom", Needs.NOTHING)
+        lowered = name.lower()
+        words = ["", "", *words_of(name)]
+        for pattern, kind, needs in _ENDINGS:
+            if re.search(rf"(?ai:{pattern})\Z", name):
+                inside_a_word = pattern == "pass" and words[-1] != "pass"
+                doubtful = needs is not Needs.LITERAL and words[-2] in _HARMLESS_BEFORE
+                return None if inside_a_word or doubtful else Name(kind, needs)
+        if name[-5:].isascii() and lowered.endswith("token"):
+            harmless = lowered[:-5].endswith(PAGING) or words[-2] in _HARMLESS_BEFORE
+            return None if harmless else Name("token", Needs.TOKEN)
+        return None

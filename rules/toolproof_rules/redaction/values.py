@@ -1,0 +1,103 @@
+"""Telling a credential from what only stands where one might: placeholders, prose and code."""
+
+import re
+
+from toolproof_rules.names import word_set, words_of
+from toolproof_rules.redaction.names import Name, Needs
+
+Span = tuple[int, int]
+
+_PLACEHOLDER = r"""(?aix)
+    \$\{.*\} | \$\(.* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*) | \$\d | \$env:\w+ | \$\{\{?
+    | \{\{.* | \{[\w.\[\]]*\} | \#\{.*\} | %\w+% | %(?:\(\w+\))?[sv] | <[^<>]*> | <[a-z_ -]*
+    | \[[a-z_ ]*\] | \([a-z ]*\) | :[a-z_]+
+    | (?:your|insert|replace)[-_ ][a-z_ -]* | [a-z_-]*[-_]here
+    | [\w-]{0,12}?(?:\*{3,}+|x{4,}+|\.{3}|…|•{3,}+)(?:(?<!x)[\w-]{0,4})
+    | [\w-]{0,12}?x{4,}+ | x+ | [\W_]{0,3} | \*+
+"""
+# What stands after "password:" in a type, a status or a sentence.
+_PLAIN_WORDS = word_set("""true false null none nil undefined yes no on off n/a na ok str string
+    text int integer number bool boolean any bytes object optional required missing invalid expired
+    incorrect wrong empty unset set hidden masked redacted filtered encrypted enabled disabled
+    unknown varchar secretstr await new not is to and or for the a an with in if as of must value
+    option flag argument parameter instead include omit same-origin bearer basic changed updated
+    valid error failed denied read write inherit""")
+_MESSAGE = (
+    r"(?i)\b(?:required|must|should|cannot|can't|invalid|incorrect|missing|expired|enter|too \w+"
+    r"|at least|not (?:set|found|valid|match|provided|configured)|(?:the|your) (?:\w+ )?"
+    r"(?:password|key|token|secret))\b"
+)
+_SCHEME = r"(?i)(?:bearer|basic|token|bot|digest|negotiate|ntlm|api-?key|key|oauth|aws4-\S+) +"
+_PATH = r"(?:~|\.{0,2})/[\w.-]*(?:/[\w.@ -]*)*|[A-Za-z]:[\\/].*"
+_NAMED_FOR_A_SECRET = word_set("password passwd pwd pass secret token key auth credentials cookie")
+
+
+def secret_part(value: str, name: Name, label: str) -> Span | None:
+    """Where the credential lies in a value that was found under the name `label`."""
+    if name.needs is Needs.NOTHING:
+        return (0, len(value)) if value else None
+    scheme = re.match(_SCHEME, value) if name.kind != "password" else None
+    start = scheme.end() if scheme else 0
+    rest = value[start:]
+    if is_placeholder(rest) or rest.lower() in _PLAIN_WORDS:
+        return None
+    if name.kind == "cookie" and re.match(r"[^\s=]+=[^\s;]", rest):
+        found = not is_placeholder(rest.partition("=")[2])
+    elif name.needs is Needs.RANDOM:
+        found = is_random(rest)
+    elif name.needs is Needs.TOKEN and not scheme:
+        found = _is_token(rest)
+    else:
+        found = not _is_message(rest) and not _is_location(rest, label)
+    return (start, len(value)) if found else None
+
+
+def is_placeholder(value: str) -> bool:
+    return len(value) <= 200 and re.fullmatch(_PLACEHOLDER, value) is not None
+
+
+def is_random(value: str) -> bool:
+    """Whether a value looks made by a machine, and not of words."""
+    if not re.fullmatch(r"[\w+/=.~-]{16,}", value, re.ASCII) or value.startswith(("/", "./")):
+        return False
+    head = value[:64]
+    return len(re.findall(r"[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]", head)) >= max(3, len(head) // 6)
+
+
+def is_code(value: str, label: str, separator: str, after: str) -> bool:
+    """Whether an unquoted value is an expression, or the first word of a sentence."""
+    if re.match(r"[!&*@]?[A-Za-z_][A-Za-z_.:?]*(?:64|256)?[(\[<]|[({\[]", value):
+        return True
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z_.?]*+!?", value) or is_random(value):
+        return False
+    words = words_of(value)
+    if re.search(r"\w\??\.\w", value):
+        return True
+    if label.isupper() and separator == "=":
+        return value == label  # A line of an environment.
+    if after.startswith((",", ")", " }", " |")) or (separator != "=" and after.startswith(";")):
+        return True
+    if words and words[-1] in _NAMED_FOR_A_SECRET:
+        return separator.strip() == "=" or words[-1:] == words_of(label)[-1:] or value.isupper()
+    return separator != "=" and re.match(r" +[A-Za-z+(?=]", after) is not None
+
+
+def _is_token(value: str) -> bool:
+    if not re.fullmatch(r"[!-~]{6,}", value) or re.match(r"0x[0-9a-fA-F]{40}\Z|\w+://|\.?/", value):
+        return False
+    if value.replace(".", "").isdigit():
+        return len(value) >= 12
+    return len(value) >= 11 or (value.lower() != "oauth2" and re.search(r"\d", value) is not None)
+
+
+def _is_message(value: str) -> bool:
+    if not value.isascii() and re.search("错误|不能|必须|请|无效|不正确|已过期|至少|必填", value):
+        return True
+    return " " in value and len(value) <= 300 and re.search(_MESSAGE, value) is not None
+
+
+def _is_location(value: str, label: str) -> bool:
+    """PWD is the working directory, and a private key is often given as a file."""
+    if len(value) > 300 or not re.fullmatch(_PATH, value):
+        return False
+    return label.lower().endswith("pwd") or re.search(r"\.[a-z]{3,4}\Z|/\.|^/run/", value) is not None

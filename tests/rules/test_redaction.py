@@ -1,0 +1,257 @@
+import json
+import re
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from toolproof_rules.policy import RedactSettings
+from toolproof_rules.redaction import MARKER, Redactor
+
+REDACTOR = Redactor(key=b"test")
+RANDOM = "q7Zp2LmX9vKc4RtB8nWd3YhF6sJa1GeU5oTi"
+
+# Each marks its credential «so». Formats are put together here, to keep scanners off this file.
+TEXTS = [
+    "postgres://app:«hunter2»@db.internal:5432/shop",
+    "could not connect to mysql+pymysql://root:«p@ss/w#rd»@10.0.0.5/db: refused",
+    "redis://:«swordfish»@cache:6379/0",
+    "amqp://app:«123456»@mq",
+    "app:«hunter2»@tcp(db:3306)/shop",
+    "jdbc:oracle:thin:scott/«tiger9»@db:1521",
+    f"https://«{RANDOM}»@git.example.com/a.git",
+    "Authorization: Bearer «abc.def-123»",
+    "curl -H 'Authorization: Basic «dXNlcjpwYXNz»' https://example.com",
+    "authorization: token «abcdefgh»",
+    f"sent Bearer «{RANDOM}».",
+    "Cookie: «sid=a1b2c3; theme=dark»\nAccept: */*",
+    "Set-Cookie: «session=abc123; HttpOnly»",
+    "X-Api-Key: «k-12345»",
+    "PATH=/bin\nDB_PASSWORD=«s3cr&t;x!»\nHOME=/root",
+    "POSTGRES_PASSWORD=«mysecretpassword»",
+    "export GITHUB_TOKEN='«abcd1234efgh»'",
+    f"MAPS_KEY=«{RANDOM}»",
+    "aws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCY»",
+    "Server=db;User Id=sa;Password=«Pa55word»;Initial Catalog=shop",
+    "GET /v1/geo?city=Oslo&api_key=«abcdef»&page_token=p2",
+    f"https://maps.example.com/geo?key=«{RANDOM}»&city=Oslo",
+    "login failed (user=li, password=«hunter2»)",
+    "login failed with password=«swordfish» for li",
+    "db:\n  password: «swordfish»\n  port: 5432",
+    'password = "«correct horse battery staple»"',
+    'password: str = "«hunter2»"',
+    'os.environ["API_KEY"] = "«abc123»"',
+    "{'user': 'li', 'password': '«hunter2»'}",
+    "Login(user='li', password='«it\\'s me»')",
+    '{"password": "«a\\"b\\\\»", "user": "li"}',
+    '{"name": "DB_PASSWORD", "value": "«hunter2»"}',
+    "[('Accept', '*/*'), ('X-Api-Key', '«abc12345»')]",
+    "Command '['psql', '--password', '«swordfish»']' returned 1",
+    '{"client_secret"=>"«abc123»"}',
+    "deploy --token «abcd1234» --force",
+    "deploy --password=«hunter2» --force",
+    "curl -s -u li:«hunter2» https://example.com",
+    "mysql -u root -p«hunter2» shop",
+    "sshpass -p '«hunter 2»' ssh host",
+    "CREATE USER li IDENTIFIED BY '«hunter2»';",
+    "<password>«hunter2»</password>",
+    "the password is «hunter2».",
+    "数据库密码：«Abc@1234»，请妥善保管",
+    "密码是«abc12345»",
+    '{"\\u5bc6\\u7801": "«abc123»"}',
+    f"key «sk-proj-{RANDOM}» was refused",
+    f"line\\n«ghp_{RANDOM}»",
+    f"«xoxb-1234-{RANDOM}»",
+    f"«sk_live_{RANDOM}»",
+    f"«AIza{RANDOM}»",
+    "«AKIA" + "Q7ZP2LMX9VKC4RTB»",
+    f"«eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}»",
+    f"https://hooks.slack.com/services/T01/B02/«{RANDOM}»",
+    f"«-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\nab==\n-----END RSA PRIVATE KEY-----»\nnext",
+    f"«-----BEGIN PRIVATE KEY-----\n{RANDOM}\n{RANDOM}»",
+]
+
+LOOK_ALIKES = [
+    {"author": "Li", "max_tokens": 5, "page_token": "p2"},
+    {"nextPageToken": RANDOM, "idempotency_key": RANDOM, "key": RANDOM, "token_type": "Bearer"},
+    {"token": "USDC", "eos_token": "<|endoftext|>", "file_token": RANDOM, "tokens": 1234},
+    {"password": "${DB_PASSWORD}", "api_key": "***", "secret": "", "access_token": None},
+    {"api_key": "YOUR_API_KEY", "secret": True, "Authorization": "Bearer <token>"},
+    {"password": "sk-...abcd", "token": "{{ secrets.TOKEN }}", "pwd": "/home/li"},
+    {"properties": {"password": {"type": "string", "description": "To log in"}}},
+    {"required": ["password", "email"], "cookie": "chocolate chip", "bypass": "route-66a"},
+    {"errors": {"password": ["This field is required."]}, "authorization": "approved"},
+    {"secrets": ["DEPLOY_KEY_2"], "private_key": "~/.ssh/id_rsa", "password_policy": "strict"},
+    "password = get_password()",
+    "connect(user=user, password=password, token=self.token)",
+    'api_key = os.environ["API_KEY"]',
+    "const token = await fetchToken(); password: string;",
+    "def login(password: str, api_key: Optional[str] = None):",
+    "{ password: hashedPassword, apiKey: process.env.API_KEY }",
+    "Invalid password: must be at least 8 characters",
+    "SyntaxError: Unexpected token: punc2",
+    "the password is incorrect",
+    "PWD=/work/app\nOLDPWD=/work\nAPI_KEY=$API_KEY\nTOKEN=${TOKEN:-none}",
+    "Use Bearer authentication. Pass --token to log in, or --password PASSWORD.",
+    "https://example.com:8080/users/@li and git@github.com:a/b.git",
+    "postgres://app:${PASSWORD}@db/shop",
+    "pip install sk-learn-style-estimators; risk-assessment-2024-report",
+    "OPENAI_API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx",
+    "arn:aws:secretsmanager:eu-west-1:1:secret:prod-db-a1b2",
+    "docker run -u 1000:1000 -p 80:80 mysql",
+    '{"prompt": "Password:", "echo": false}',
+    "密码：不能为空",
+    'if line == "-----BEGIN PRIVATE KEY-----":',
+]
+
+
+def plain(text):
+    return text.replace("«", "").replace("»", "")
+
+
+def encodings(value):
+    usual = json.dumps(value)
+
+    def escaped(literal):
+        text = json.loads(literal[0]).encode("utf-16-be", "surrogatepass").hex().upper()
+        return '"' + re.sub("....", r"\\u\g<0>", text) + '"'
+
+    return [
+        usual.encode(),
+        json.dumps(value, ensure_ascii=False, indent="\t", separators=(",", "\n: ")).encode(),
+        usual.replace("/", "\\/").replace("=", "\\u003d").replace("'", "\\u0027").encode(),
+        re.sub(r'"(?:[^"\\]|\\.)*"', escaped, usual).encode(),
+    ]
+
+
+@pytest.mark.parametrize("text", TEXTS)
+def test_a_credential_in_text_is_replaced_and_nothing_else(text):
+    cleaned = REDACTOR.redact_text(plain(text))
+
+    assert MARKER.sub("#", cleaned) == re.sub("(?s)«.*?»", "#", text)
+    assert REDACTOR.redact_text(cleaned) == cleaned
+    assert all(map(REDACTOR.suspects, encodings(plain(text))))
+
+
+@pytest.mark.parametrize("text", TEXTS)
+def test_json_in_a_string_is_cleaned_and_stays_valid(text):
+    secret = re.search("(?s)«(.*?)»", text)[1]
+
+    cleaned = REDACTOR.redact_text(json.dumps({"log": plain(text), "n": 1}))
+
+    assert json.loads(cleaned)["n"] == 1
+    assert secret not in json.loads(cleaned)["log"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"password": "hunter2"},
+        {"db": {"adminPassword": "hunter2"}},
+        {"headers": {"Authorization": "Bearer hunter2"}},
+        {"headers": {"x-api-key": ["hunter2"]}},
+        {"headers": [{"value": "hunter2", "name": "X-Auth-Token"}]},
+        {"headers": [["Cookie", "sid=hunter2"]]},
+        {"cookies": {"sid": "hunter2"}},
+        {"cookies": [{"name": "sid", "value": "hunter2"}]},
+        {"key": "db.password", "value": {"stringValue": "hunter2"}},
+        {"argv": ["psql", "--password", "hunter2"]},
+        {"token": "hunter2"},
+        {"登录密码": "hunter2"},
+        {"redis://:hunter2@cache": "up"},
+    ],
+)
+def test_a_credential_under_a_name_is_replaced(value):
+    before = json.dumps(value)
+
+    assert "hunter2" not in json.dumps(REDACTOR.redact(value))
+    assert all(map(REDACTOR.suspects, encodings(value)))
+    assert json.dumps(value) == before
+
+
+@pytest.mark.parametrize("value", LOOK_ALIKES)
+def test_a_look_alike_is_untouched(value):
+    assert REDACTOR.redact(value) is value
+
+
+def test_numbers_are_replaced_only_under_a_name():
+    cleaned = REDACTOR.redact({"passcode": 482913, "pwd": Decimal("4829.13"), "n": Decimal("1.5")})
+
+    assert [bool(MARKER.match(str(each))) for each in cleaned.values()] == [True, True, False]
+    assert MARKER.match(json.loads(REDACTOR.redact_text('{"password": 482913}'))["password"])
+
+
+def test_a_credential_goes_where_it_recurs_but_ids_stay():
+    event = {
+        "task_id": "sword fish!",
+        "error": "cannot use 'sword fish!' at /login?p=sword%20fish%21",
+        "args": {"password": "sword fish!"},
+    }
+
+    cleaned = REDACTOR.redact(event)
+
+    assert "fish" not in cleaned["error"]
+    assert cleaned["args"]["password"] in cleaned["error"]
+    assert cleaned["task_id"] == event["task_id"]
+
+
+def test_a_default_password_does_not_take_the_word_with_it():
+    cleaned = REDACTOR.redact({"url": "postgres://postgres:postgres@db", "note": "postgres is up"})
+
+    assert MARKER.sub("#", cleaned["url"]) == "postgres://postgres:#@db"
+    assert cleaned["note"] == "postgres is up"
+
+
+def test_the_tag_depends_on_the_credential_and_the_key():
+    pairs = [(b"a", "one1"), (b"a", "two2"), (b"b" * 100, "one1"), (b"a", "one1")]
+
+    markers = [Redactor(key=key).redact({"password": each})["password"] for key, each in pairs]
+
+    assert len(set(markers)) == 3
+    assert markers[0] == markers[3]
+
+
+def test_users_add_keys_and_patterns():
+    own = Redactor(RedactSettings((r"EMP-\d{4}", r"badge (?P<secret>\w+)"), ("ssn", "身份证")))
+    value = {"userSSN": 7, "身份证": {"a": "x"}, "t": "EMP-1234, badge b7, ssn=abc", "lessn": "y"}
+
+    assert MARKER.sub("#", json.dumps(own.redact(value), ensure_ascii=False)) == (
+        '{"userSSN": "#", "身份证": {"a": "#"}, "t": "#, badge #, ssn=#", "lessn": "y"}'
+    )
+    for each in ({"身份证": 1}, "EMP-1234", {"SSN": 1}):
+        assert all(map(own.suspects, encodings(each)))
+    assert not own.suspects(b'{"a": "EMP-12"}')
+
+
+def test_the_gate_lets_ordinary_traffic_by():
+    event = {
+        "args": {"max_tokens": 5, "page_token": RANDOM, "nextPageToken": "x", "author": "Li"},
+        "idempotency_key": RANDOM,
+        "result": "Mail li@example.com about https://example.com:8080/task-list\n中文 <b>",
+    }
+
+    assert not any(map(REDACTOR.suspects, encodings(event)))
+
+
+PIECES = [
+    *("password", "token", "page_", "Authorization", "Cookie", "api_key", "密码", "ssn", "_KEY"),
+    *("=", ":", ": ", "：", " ", "\t", "\n", "\x1b", '"', "'", "\\", ",", "--", " is ", "<", ">"),
+    *("://", "@", "/", "Bearer ", "sk-", "hunter2", RANDOM, "name", "value", "é", "EMP-1", "{"),
+]
+texts = st.lists(st.sampled_from(PIECES * 3 + list(map(plain, TEXTS))), max_size=7).map("".join)
+values = st.recursive(
+    texts | st.integers() | st.none(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    max_leaves=4,
+)
+REDACTORS = [REDACTOR, Redactor(RedactSettings((r"EMP-\d",), ("ssn",)))]
+
+
+@settings(max_examples=500)
+@given(values, st.sampled_from(REDACTORS))
+def test_the_gate_never_misses_and_a_second_pass_changes_nothing(value, redactor):
+    cleaned = redactor.redact(value)
+
+    assert cleaned is value or all(map(redactor.suspects, encodings(value)))
+    assert redactor.redact(cleaned) is cleaned
