@@ -1,10 +1,9 @@
 import gzip
 import json
-import subprocess
-import sys
 
 from tests.support import needs
 from tests.support.otlp import genai, request, span
+from tests.support.server import run_cli
 
 # Calls by file, as the sample data's README counts them.
 SAMPLES = {
@@ -25,11 +24,6 @@ def event(call_id, task_id, **more):
     return json.dumps(fields | more)
 
 
-def toolproof(*args, stdin=""):
-    command = [sys.executable, "-m", "toolproof_cli", *map(str, args)]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
-
-
 def test_real_files_import_whole_and_a_renamed_copy_adds_nothing(server, tmp_path):
     paths = [needs.shared(f"data/{name}") for name in SAMPLES]
     copy = tmp_path / "renamed"
@@ -42,7 +36,7 @@ def test_real_files_import_whole_and_a_renamed_copy_adds_nothing(server, tmp_pat
     ]
     count = server.http.post("/sql", content="SELECT count() FROM calls WHERE run = 'samples'")
     assert int(count.text) == sum(SAMPLES.values())
-    bookings = server.calls(run="samples", tool="book_reservation", limit=1000)
+    bookings = server.calls(run="samples", tool="book_reservation")
     chain = [call for call in bookings if call["task_id"].startswith("9-trial-2-")]
     assert sorted(call["retry_depth"] for call in chain) == [0, 1, 2, 3, 4]
     assert len({call["cause"] for call in chain}) == 1
@@ -80,7 +74,7 @@ def test_a_folder_with_no_calls_exits_with_2(server, tmp_path):
 
 
 def test_stdin_is_imported_with_no_server_running(tmp_path):
-    done = toolproof("import", "-", "--data-dir", tmp_path, stdin=event(1, "piped"))
+    done = run_cli("import", "-", "--data-dir", tmp_path, cwd=tmp_path, input=event(1, "piped"))
     assert (done.returncode, done.stderr) == (0, "")
     assert "stdin: imported 1 event" in done.stdout
     assert f"toolproof report --data-dir {tmp_path}" in done.stdout

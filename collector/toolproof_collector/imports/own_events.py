@@ -31,7 +31,10 @@ def read(
 ) -> Iterator[tuple[int, bytes]]:
     for document in documents:
         for event in _split(document, report):
-            yield document.line, one_line(event if run is None else _in_run(event, run))
+            if event.startswith(b"{"):
+                yield document.line, one_line(event if run is None else _in_run(event, run))
+            else:
+                report(document.line, "an event must be a JSON object")
 
 
 def _split(document: Document, report: Report) -> list[bytes]:
