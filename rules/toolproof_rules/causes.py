@@ -1,10 +1,122 @@
-"""An error's cause."""
+"""An error's cause: one line that is the same for errors that differ only in their particulars."""
 
-import re
+from functools import lru_cache
 
+from toolproof_rules.errors import describe
+from toolproof_rules.lazy import LazyPattern
+from toolproof_rules.loose_json import decode_printed
+from toolproof_rules.messages import gist, shortened, stated_status
+from toolproof_rules.names import word_set
 from toolproof_schema.events import ErrorInfo
+
+# One mask for everything, so that an id reads the same whether or not it was an argument.
+MASK = "<*>"
+MAX_CAUSE_CHARACTERS = 200
+
+# Masking shrinks a line, so more of it is read than is shown.
+_READ_CHARACTERS = 1500
+_MOST_ARGUMENTS = 500
+
+_NAMES_OF_DAYS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_PARTICULARS = LazyPattern(
+    rf"""(?ax) \[REDACTED:\w+:\w+\]
+    | (?<![\w-]) (?:
+        (?P<kept> -32\d\d\d\b | (?:TS|CS|E)\d{{4}}\b | (?i:utf-?8|base64|sha256|u?int\d\d|oauth2|sqlite3|psycopg2|s3)\b
+          | (?i:missing|required)[ ](?:field|parameter|argument|property):?[ ]['"`]?[a-z_]+\d\b )
+      | (?P<host> https?://[\w.-]*[a-z](?![\w.-]) ) [^\s'"<>)]* (?:<\*>[^\s'"<>)]*)* (?<![:,.])
+      | (?P<label> (?i:(?:request|trace|correlation|log)[ _-]?id|rid|hint)['"]?[:=][ ]?['"\[]?(?=\S{{8}}) ) [\w!-]+
+      | (?:~|\.\.?|/(?:home|root|tmp|Users|var|usr|app|etc|opt|mnt|data|work\w*))/[\w./@+-]*[\w/]
+      | [\w.-]{{0,64}}+(?:/[\w@+-]*+(?:\.(?![A-Za-z]{{1,5}}\b(?![./]))[\w-]*+)*+){{1,30}}+\.[A-Za-z]{{1,5}}\b
+      | [A-Z]:\\[\w\\.-]+
+      | [\w.+-]{{1,64}}+@[\w-]+\.[\w.-]*\w
+      | (?:{_NAMES_OF_DAYS})[a-z]{{0,6}}(?=,?[ ](?:\d|<\*>|(?:{_NAMES_OF_DAYS})))
+      | [$\#]?[A-Za-z_-]*+\d[\w-]*+(?:[ ][AP]M\b)?
+      | [a-z]{{2,8}}_(?=[a-z]*[A-Z][A-Za-z]*[A-Z])[A-Za-z]{{12,}}
+    )"""
+)
+_SEVERAL = LazyPattern(r"""<\*>(?:['"]?[ ,.:/+-]{0,2}['"]?<\*>)+""")
+_NAMES_A_FIELD = LazyPattern(r"(?i)(?:missing|required)(?: \w+){0,2}:? ['\"`]?$")
+
+# An argument that is one of these is in the message by chance, unless it is quoted there.
+_COMMON_WORDS = word_set("""a an the is are was be to of in on at by for from with and or no not
+    yes true false null none all any it this that error errors failed invalid missing required
+    found exist exists unknown expected field value type name id user file path order item items
+    key data input request string number integer object array list status method must should
+    cannot access denied permission timeout limit rate server connection token date time""")
 
 
 def cause_of(error: ErrorInfo, error_class: str, args: object) -> str:
-    parts = (error_class, error.type, error.http_status, re.sub(r"\d+", "<n>", error.message))
-    return ": ".join(str(part) for part in parts if part)[:200]
+    """`args` is the call's decoded arguments, whose values are masked where the message has them."""
+    line, inner_type, stated = _read(shortened(error.message))
+    masked = _mask_particulars(_mask_arguments(line, args) if args else line)
+    kind = " ".join((error.type or inner_type)[:80].split())
+    status = error.http_status or stated
+    parts = (error_class, status and f"HTTP {status}", not line.startswith(kind) and kind, masked)
+    cause = ": ".join(part for part in parts if part)
+    return cause if len(cause) <= MAX_CAUSE_CHARACTERS else f"{cause[: MAX_CAUSE_CHARACTERS - 1]}…"
+
+
+@lru_cache(maxsize=1024)
+def _read(message: str) -> tuple[str, str, int | None]:
+    """The line to show, and the type and status that the message holds."""
+    if value := decode_printed(message):
+        inner = describe(value)
+        return gist(inner.message)[:_READ_CHARACTERS], inner.type, inner.http_status
+    return gist(message)[:_READ_CHARACTERS], "", stated_status(message)
+
+
+@lru_cache(maxsize=1024)
+def _mask_particulars(line: str) -> str:
+    line = _PARTICULARS.sub(
+        lambda found: (
+            found["kept"]
+            or (found["host"] and f"{found['host']}/{MASK}")
+            or f"{found['label'] or ''}{MASK}"
+        ),
+        line,
+    )
+    if line.count(MASK) > 1:
+        line = _SEVERAL.sub(MASK, line)
+    # A validator reports one fault once for each item of a list.
+    return "; ".join(dict.fromkeys(line.replace("error: ", "error:; ", 1).split("; "))).replace(
+        "error:; ", "error: ", 1
+    )
+
+
+def _mask_arguments(line: str, args: object) -> str:
+    values: set[str] = set()
+    names: set[str] = set()
+    pending = [args]
+    for item in pending:
+        if isinstance(item, str):
+            if item in line or (item := " ".join(item[: 2 * _READ_CHARACTERS].split())) in line:
+                values.add(item)
+        elif len(pending) < _MOST_ARGUMENTS:
+            if isinstance(item, dict):
+                names.update(item)
+                pending += list(item.values())[:_MOST_ARGUMENTS]
+            elif isinstance(item, list):
+                pending += item[:_MOST_ARGUMENTS]
+    for value in sorted(values - names - {line}, key=lambda each: (-len(each), each)):
+        if any(map(str.isalnum, value)):
+            line = _mask_value(line, value)
+    return line
+
+
+def _mask_value(line: str, value: str) -> str:
+    common = _COMMON_WORDS.issuperset(value.lower().split())
+    pieces = line.split(value)
+    masked = [pieces[0]]
+    for before, after in zip(pieces, pieces[1:], strict=False):  # noqa: RUF007
+        left, right = before[-1:], after[:1]
+        quoted = left == right and left in ("'", '"', "`")
+        whole = not _joins(left, value[0]) and not _joins(value[-1], right)
+        is_value = whole and (quoted or not common) and not _NAMES_A_FIELD.search(before[-40:])
+        masked += (MASK if is_value else value, after)
+    return "".join(masked)
+
+
+def _joins(left: str, right: str) -> bool:
+    """Whether two characters belong to one word. Chinese has no spaces to tell by."""
+    pair = (left + right).replace("_", "a").replace("-", "a")
+    return len(pair) == 2 and pair.isascii() and pair.isalnum()

@@ -1,19 +1,48 @@
-"""An error's class."""
+"""An error's class, which says what the right next step is."""
 
+from functools import lru_cache
+
+from toolproof_rules.lazy import LazyPattern
+from toolproof_rules.messages import gist, shortened, stated_status
+from toolproof_rules.scan import PatternSet, to_utf8
+from toolproof_rules.signals import RATE_LIMIT, SIGNALS, STATUSES, WEAK_STATUSES
 from toolproof_schema.events import ErrorClass, ErrorInfo
 
-_STATUSES: dict[int, ErrorClass] = {
-    207: "partial", 400: "validation", 401: "auth", 403: "auth", 404: "not_found",
-    408: "outcome_unknown", 410: "not_found", 422: "validation", 429: "transient",
-    500: "transient", 502: "transient", 503: "transient", 504: "outcome_unknown",
-}  # fmt: skip
+_SIGNALS = PatternSet(signal.pattern for signal in SIGNALS)
+_RATE_LIMIT = SIGNALS.index(RATE_LIMIT)
+
+# Addresses and quoted names, whose words are not the error's own: "'timeout.log' not found".
+_QUOTED = LazyPattern(r"""(?<!\w)(?:\w++://\S+|/[\w./-]+|'[\w./-]+'|"[\w./-]+"|`[\w./-]+`)""")
+_PASSWORD_FIELD = LazyPattern(r"""<input[^<>]{0,200}type=["']?password""")
 
 
 def classify(error: ErrorInfo) -> tuple[ErrorClass, str]:
+    """The class, and the signal that decided it."""
     if error.error_class:
-        return error.error_class, "the event gives the class"
-    if error.http_status in _STATUSES:
-        return _STATUSES[error.http_status], f"HTTP status {error.http_status}"
-    if "not found" in error.message:
-        return "not_found", 'the message says "not found"'
+        return error.error_class, "the error states its class"
+    return _classify(shortened(error.message), error.type[:200], error.http_status)
+
+
+@lru_cache(maxsize=1024)
+def _classify(message: str, kind: str, status: int | None) -> tuple[ErrorClass, str]:
+    status = status or stated_status(message) or 0
+    if status == 403 and _RATE_LIMIT in _signals_in(f"{kind} {message}"):
+        return "transient", "HTTP 403 that tells of a rate limit"
+    if status in STATUSES:
+        return STATUSES[status], f"HTTP {status}"
+    line = gist(message)
+    found = _signals_in(f"{_QUOTED.sub('x', line)}\n{kind}".strip())
+    if not found and "Traceback" not in message:  # A traceback's other lines are source code.
+        found = _signals_in(message)
+    if found:
+        signal = SIGNALS[min(found)]
+        return signal.error_class, signal.meaning
+    if status in WEAK_STATUSES:
+        return WEAK_STATUSES[status], f"HTTP {status}"
+    if _PASSWORD_FIELD.search(message):
+        return "auth", "a login page"
     return "other", "no known signal"
+
+
+def _signals_in(text: str) -> list[int]:
+    return _SIGNALS.match(to_utf8(text.lower())) or []

@@ -8,7 +8,7 @@ from toolproof_rules.descriptions.model import Definition
 from toolproof_rules.descriptions.schema import parameters_of
 from toolproof_rules.names import words_of
 
-_MASK = re.compile(r"<\w+>")
+
 _IDENTIFIER = re.compile(r"[\w-]+", re.ASCII)
 
 
@@ -18,7 +18,7 @@ def blamed_parameters(definition: Definition, causes: Mapping[str, int]) -> dict
     blamed: Counter[str] = Counter()
     for cause, count in causes.items():
         # The class and the tool's own name are in many causes, and blame nothing.
-        text = _MASK.sub(" ", cause.removeprefix("validation"))
+        text = cause.removeprefix("validation")
         identifiers = [each for each in _IDENTIFIER.findall(text) if each != definition.name]
         prose = f" {_phrase(' '.join(each for each in identifiers if '_' not in each))} "
         exact = [name for name in parameters if name in identifiers and not _is_prose(name, text)]

@@ -1,0 +1,134 @@
+"""Looking through a result's wrappings: JSON in strings, MCP blocks, and their Python reprs."""
+
+from typing import Any
+
+from msgspec import DecodeError, Raw, structs
+from msgspec.json import Decoder
+
+from toolproof_rules.errors import describe, fields_of
+from toolproof_rules.lazy import LazyPattern
+from toolproof_rules.loose_json import STRING_LITERAL, decode_printed, unquote
+from toolproof_rules.names import word_set
+from toolproof_rules.results import texts
+from toolproof_rules.results.batches import read_batch, read_items
+from toolproof_rules.results.envelopes import is_record, is_unfinished, why_error
+from toolproof_rules.results.gate import TELLING_KEYS
+from toolproof_rules.scan import to_utf8
+from toolproof_schema.events import ResultReading
+
+CLEAN = ResultReading()
+_HTML = ResultReading(html=True)
+_BROKEN_OFF = ResultReading(broken_off=True)
+_UNFINISHED = ResultReading(unfinished=True)
+
+DEEPEST = 8
+
+# One of these holds the real result, if all else beside it is transport.
+_HOLDERS = word_set("result output response body data structuredcontent")
+_TRANSPORT = word_set("jsonrpc id status statuscode headers ok url meta iserror")
+
+_OPENS_AS_DATA = LazyPattern(r"""\s*+(?:\{\s*+(?:["']|\w+:)|\[\s*+(?:[{\["]|-?\d[\d.]*+,))""")
+_OPENS_AS_REPR = LazyPattern(r"(?:CallToolResult\()?(?:_?meta=[^\n]{0,200}? )?(?:content=)?\[\w+Content\(")
+_REPR_PART = LazyPattern(rf"(?s)(\btext=)?({STRING_LITERAL})|\b(is_?[eE]rror=True)|['\"].*")
+_CUT_MARK = LazyPattern(r"(?i)truncat|omitted|\bcut\b|more (?:items|lines|char)|截断|省略|(?:\.\.\.|…)\W*\Z")
+_OPENERS = frozenset("{[ \n\r\tmcC_")
+
+_check_json = Decoder(Raw).decode
+
+
+def read_value(value: Any, depth: int = 0) -> ResultReading:
+    if depth > DEEPEST:
+        return CLEAN
+    if isinstance(value, str):
+        return read_text(value, depth)
+    if isinstance(value, dict):
+        return _read_object(value, depth)
+    if not isinstance(value, list) or not value:
+        return CLEAN
+    blocks = texts_of(value)
+    return _read_blocks(blocks, depth) if blocks else read_items(value) or CLEAN
+
+
+def read_text(text: str, depth: int = 0) -> ResultReading:
+    if text[:1] in _OPENERS:
+        if _OPENS_AS_DATA.match(text):
+            return _read_data(text.strip(), depth)
+        if result := from_repr(text):
+            return read_value(result, depth + 1)
+    why = texts.read_opening(text)
+    if not why:
+        return _UNFINISHED if texts.says_accepted(text) else CLEAN
+    if why is texts.PAGE:
+        return _HTML
+    return ResultReading(describe(text), why, html=why is texts.ERROR_PAGE)
+
+
+def texts_of(blocks: Any) -> list[str]:
+    """The texts in a list of MCP, Anthropic or OpenAI content blocks."""
+    return [
+        block["text"]
+        for block in (blocks if isinstance(blocks, list) else ())
+        if isinstance(block, dict)
+        and block.get("type") in ("text", "output_text")
+        and isinstance(block.get("text"), str)
+    ]
+
+
+def from_repr(text: str) -> dict[str, Any] | None:
+    """The MCP result of which a text is the Python repr."""
+    if not _OPENS_AS_REPR.match(text):
+        return None
+    parts = _REPR_PART.findall(text)
+    blocks = [{"type": "text", "text": unquote(literal)} for key, literal, _ in parts if key]
+    return {"content": blocks, "isError": any(flag for _, _, flag in parts)}
+
+
+def _read_data(text: str, depth: int) -> ResultReading:
+    data = to_utf8(text)
+    try:
+        _check_json(data)
+    except (DecodeError, RecursionError, ValueError) as error:
+        if "truncated" in str(error):
+            return CLEAN if _CUT_MARK.search(text[-120:]) else _BROKEN_OFF
+    return read_value(decode_printed(text), depth + 1) if TELLING_KEYS.match(data) else CLEAN
+
+
+def _read_blocks(blocks: list[str], depth: int) -> ResultReading:
+    first = read_value(blocks[0], depth + 1)
+    if len(blocks) == 1 or first is CLEAN:
+        return first
+    # Among several blocks, one that reads as an error is a search hit or a line of a log.
+    if first.error:
+        return first if all(read_value(each, depth + 1).error for each in blocks[1:]) else CLEAN
+    return CLEAN if first.broken_off else first
+
+
+def _read_object(value: dict[str, Any], depth: int) -> ResultReading:
+    fields = fields_of(value)
+    blocks = texts_of(fields.get("content")) or texts_of([value])
+    why = why_error(fields)
+    if blocks:
+        inside = _read_blocks(blocks, depth)
+        if why:
+            return ResultReading(inside.error or describe("\n".join(blocks)), why, inside.html)
+        return read_value(fields.get("structuredcontent"), depth + 1) if inside is CLEAN else inside
+    batch = None if not why and is_record(fields) else read_batch(fields)
+    if batch and batch.error and (not why or batch.error.error_class == "partial"):
+        return batch
+    if why:
+        error = describe(value)
+        data = fields.get("data")
+        # GraphQL answers with what it could get beside the errors of the rest.
+        if fields.get("errors") and isinstance(data, dict) and any(data.values()):
+            error = structs.replace(error, error_class="partial")
+        return ResultReading(batch.error if batch else error, why)
+    if is_unfinished(fields):
+        return _UNFINISHED
+    held = [key for key in fields if key not in _TRANSPORT]
+    if len(held) == 1 and (held[0] in _HOLDERS or held[0].startswith("/")):
+        inner = fields[held[0]]
+        # Text under `data`, a path or a message's `body` is content, whatever it says.
+        is_content = held[0] not in ("result", "output", "response") and isinstance(inner, str)
+        if not is_content or (held[0] == "body" and inner.startswith(("{", "<"))):
+            return read_value(inner, depth + 1)
+    return CLEAN

@@ -1,0 +1,131 @@
+"""Text that opens as an error, as against text that is about errors."""
+
+from toolproof_rules.lazy import LazyPattern
+from toolproof_rules.messages import REASON_PHRASES
+
+_HEAD = 400
+# A tool's whole answer in a sentence or two. Longer text is content, unless it opens unmistakably.
+_SHORT = 300
+
+_TOPICS = "handling|reporting|logging|tracking|monitoring|correcting|checking|messaging|budgeting"
+_LEAD_IN = r"(?:\s|\x1b\[[0-9;]*m|\*\*|[❌⚠️🚫✗✖×]){0,12}+"
+
+_UNMISTAKABLE = LazyPattern(
+    rf"""(?x){_LEAD_IN}(?:
+      (?P<traceback> (?:\+[ ]Exception[ ]Group[ ])?Traceback[ ]\(most[ ]recent[ ]call[ ]last\)
+        | Exception[ ]in[ ]thread[ ]" | panic:[ ] | thread[ ]'[\w-]+'[ ]panicked )
+    | (?P<error> <(?:tool_use_)?error> | \[?(?:Error|ERROR|error|fatal|FATAL|Exception)(?:\*\*)?[ ]?[:：!]
+        | (?:Error|ERROR)(?:\.?\s*\Z|[ ]-[ ]|[ ]?[(\[][\w -]{{1,30}}[)\]]:|[ ](?:code:?[ ])?-?\d+(?:[ ]\(\w+\))?[ ]?(?::|-[ ]))
+        | Error[ ](?!(?:{_TOPICS})\b(?![ ](?:request|tool)))
+          (?:[a-z]+ing|while|when|during|occurred|from|response|in[ ](?:tool|call|function))\b[^\n]{{0,200}}?:
+        | An?[ ](?:unexpected[ ]|internal[ ]|unknown[ ])?(?:error|exception)[ ](?:has[ ])?occurred(?:[:.!]|\Z|[ ](?:while|when|during|\())
+        | (?:There[ ]was|I[ ]encountered|Encountered)[ ]an[ ]error[ ](?:while[ ])?(?:trying|calling|executing|running|processing)
+        | (?:MCP|API|HTTP|RPC|rpc|JSON-RPC|Tool|Unexpected|Internal|Input[ ]validation|Validation|Execution)[ ][Ee]rror(?::|[ ]\(?-?\d)
+        | Tool[ ](?:\S+[ ])?(?:execution[ ]|call[ ])?failed | \d+[ ]validation[ ]errors?(?:[ ]for[ ]|:)
+        | npm[ ](?:ERR!|error) | (?:错误|异常|出错|失败)(?:信息)?[:：] )
+    | (?P<exception> \[?(?:Uncaught[ ]|Unhandled[ ])?(?:[a-z_][\w]{{0,30}}+\.){{0,8}}+[A-Z]\w{{1,60}}+(?:(?<=Error)|(?<=Exception))
+        (?::[ ]|\(['"]|[ ]\[\w+\]:) | Failed[ ]to[ ][a-z]+[ ][^\n]{{0,200}}?:[ ] )
+    | (?P<page> (?:<\?xml[^>]*>\s*)?<(?i:!doctype[ ]html|html)\b )
+    )"""
+)
+
+_VERBS = (
+    "connect|open|read|write|find|locate|load|fetch|retrieve|get|parse|access|resolve|create|update"
+    "|delete|send|process|execute|complete|authenticate|save|cancel|modify|download|upload"
+)
+_SUBJECTS = (
+    "request|call|command|operation|fetch|query|search|connection|authentication|authorization"
+    "|login|upload|download|validation|execution|lookup|update|write|insert|send|navigation"
+)
+_SHORT_ERROR = LazyPattern(
+    rf"""(?x){_LEAD_IN}(?:
+      Failed[ ]to[ ][a-z] | (?:Unable[ ]to|Could[ ]not|Couldn't|Cannot|Can't)[ ](?:{_VERBS})\b(?![ ](?:any|enough|over)\b)
+    | Error[ ](?!(?:{_TOPICS})\b)[a-z]+ing[ ]
+    | (?i:(?:the[ ])?(?:\w+[ ])?(?:{_SUBJECTS})[ ](?:has[ ])?(?:failed|timed[ ]out)(?:[:.!,]|\Z|[ ](?:with|after|for|due|because|\()))
+    | (?i:timeout|timed[ ]out)(?:\.?\Z|[ ](?:waiting|after|while|exceeded|of[ ]\d|\d+ms[ ]exceeded))
+    | (?:HTTP(?:/[\d.]+)?[ ])?[45]\d\d:?[ ](?i:{REASON_PHRASES}) | HTTP[ ][45]\d\d(?::|\Z)
+    | (?:40[0134]|429|50[0234])[ ](?:Request|Service|Invalid|Rate)[ ]
+    | (?i:unauthori[sz]ed|forbidden|(?:permission|access)[ ]denied|rate[ ]limit(?:ed|[ ]exceeded|[ ]reached)|too[ ]many[ ]requests
+        |internal[ ]server[ ]error|service[ ]unavailable|bad[ ](?:request|gateway)|connection[ ](?:refused|reset[ ]by[ ]peer)|not[ ]found)
+      (?:[:.,!]|\Z|[ ](?:for|\())
+    | (?:Invalid|Missing[ ]required)[ ](?i:api[ ]key|argument|param|input|token|credential|field|request|json|value)
+    | Unknown[ ]tool | \S+[ ]is[ ]not[ ]a[ ]valid[ ]tool
+    | [A-Z][a-z]+[ ](?:[^\s:]+[ ]){{0,3}}(?:not[ ]found|does[ ]not[ ]exist)(?:\.?\Z|:[ ])
+    | (?:[\w./()-]+:(?:[ ]line)?[ ]?\d*:?[ ])[^\n]*(?i:no[ ]such[ ]file[ ]or[ ]directory|command[ ]not[ ]found|permission[ ]denied)(?:\Z|:|[ ]\()(?<!\dZ)
+    | curl:[ ]\(\d+\) | gh:[ ].*\((?i:http)[ ][45]\d\d\) | \[Errno[ ]-?\d+\] | E(?:NOENT|ACCES|PERM|ISDIR|NOTDIR|EXIST|CONN[A-Z]+|TIMEDOUT):
+    | (?:\w+[ ])?error[ ]code[ ]-?\d+:
+    | [^\n:：，。]{{0,24}}?(?:(?:请求|调用|执行|操作|查询|获取|读取|写入|创建|更新|删除|发送|上传|下载|连接|登录|认证|鉴权|解析|保存|搜索|提交)[^\n:：，。]{{0,8}}?(?:失败|出错|超时)
+        |参数错误|权限不足|系统繁忙|(?:文件|用户|订单|记录|资源|目录|路径)[^\n:：，。]{{0,24}}?不存在)(?:[:：，,。！!]|\Z)
+    )"""
+)
+# "Posting successful! Total rows: 30, failed: 14"
+_SOME_FAILED = LazyPattern(
+    r"(?i)(?=.*\b(?:imported|inserted|created|updated|uploaded|sent)\b)(?!.*\b(?:tests?|passed|jobs?)\b)"
+    r".*(?:\bfailed: ?[1-9]|[,;] [1-9]\d* failed\b)"
+)
+
+_LOG_LINE = LazyPattern(
+    r"(?m)^\W{0,2}(?:(?:INFO|DEBUG|WARN|WARNING|TRACE|NOTICE)\b|\d{4}-\d\d-\d\d[T ]\d\d:)"
+    r"|\A\W{0,2}(?:ERROR|FATAL)(?:\W{1,4}\d{4}-\d\d-\d\d|:[\w.]+:\S)"
+)
+_ERROR_LINE = LazyPattern(r"(?m)^(?:ERROR|FATAL)\b")
+_ARTICLE = LazyPattern(
+    r"(?i)stack overflow\b(?<=[-|] stack overflow)|· issue #|\bhow (?:to|do i) (?:fix|solve|resolve)"
+    r"|\[solved\]|\n#{1,3} \w|\bis (?:raised|thrown) when|\boccurs when|\bthis (?:error|exception) (?:means|occurs)"
+)
+_FRAME = LazyPattern(r"\n\s+(?:at |File \")|validation error|Call log:|╔")
+_ERROR_TITLE = LazyPattern(
+    rf"(?i)<title[^<>]*>\s*(?:error:? )?[45]\d\d\W{{1,3}}(?:{REASON_PHRASES})[^<]{{0,20}}</title"
+)
+_NO_HITS = LazyPattern(
+    r"(?i)\s*(?:\Z|(?:no|0|zero) (?:\w+ ){0,2}(?:found|results?|matches)\b|(?:found 0|nothing found)"
+    r"|(?:search )?results?:\s*\Z|(?:未|没有)(?:找到|查询到|搜索到)|暂无)"
+)
+_ACCEPTED = LazyPattern(
+    r"(?i)^(?:202 )?(?:accepted|queued|pending)\b|\b(?:request|job|task|message|email) (?:\S+ )?"
+    r"(?:(?:has been|was|is) )?(?:accepted|queued|enqueued)\b|\b(?:queued|submitted|accepted) for "
+    r"(?:processing|delivery|sending)|will be (?:processed|sent|applied)|已受理|排队中|处理中|已加入队列"
+)
+
+PAGE = "the result is a page"
+ERROR_PAGE = "it is an HTTP error page"
+
+
+def read_opening(text: str) -> str:
+    """Why a text is an error, `PAGE` for an HTML page that is not one, or else empty."""
+    found = _UNMISTAKABLE.match(text, 0, _HEAD)
+    if found is None:
+        return _read_sentence(text.strip()) if len(text) <= _SHORT else ""
+    head = text[: 5 * _HEAD]
+    if found["page"]:
+        return ERROR_PAGE if _ERROR_TITLE.search(head) else PAGE
+    if found["traceback"]:
+        return "it opens with a traceback"
+    if _is_log(head) or _ARTICLE.search(head):
+        return ""
+    if found["exception"] and len(text) > 2 * _SHORT and "\n" in head and not _FRAME.search(head):
+        return ""
+    return "it opens as an error"
+
+
+def _read_sentence(text: str) -> str:
+    if text.count("\n") > 1 or text.endswith("?"):
+        return ""
+    if _SHORT_ERROR.match(text) and not _NO_HITS.match(text) and not _is_log(text):
+        return "" if _ARTICLE.search(text) else "it is an error message"
+    return "it counts failed items" if "ailed" in text and _SOME_FAILED.match(text) else ""
+
+
+def _is_log(head: str) -> bool:
+    upper_case = head.lstrip("[ \n")[:5].isupper()
+    return (upper_case or "\n" in head) and (
+        _LOG_LINE.search(head) is not None or len(_ERROR_LINE.findall(head)) > 2
+    )
+
+
+def says_empty(text: str) -> bool:
+    return len(text) <= _SHORT and _NO_HITS.match(text) is not None
+
+
+def says_accepted(text: str) -> bool:
+    return len(text) <= _SHORT and _ACCEPTED.search(text) is not None
