@@ -1,0 +1,118 @@
+"""The calls behind any number, a page at a time."""
+
+from typing import Any, get_args
+from urllib.parse import urlencode
+
+from dash import html
+
+from toolproof_dashboard.context import Context
+from toolproof_dashboard.formats import counted, duration, words
+from toolproof_dashboard.parts.basics import Node, box, form, link, menu, text
+from toolproof_dashboard.parts.frame import Page, scoped_page
+from toolproof_dashboard.parts.native import Field
+from toolproof_dashboard.parts.outcomes import label_of, state_of
+from toolproof_dashboard.parts.states import no_match
+from toolproof_dashboard.parts.tables import grid, grid_column
+from toolproof_dashboard.parts.toolbar import picker
+from toolproof_dashboard.scope import Scope
+from toolproof_dashboard.view import RANGE, View
+from toolproof_rules.findings import FINDINGS
+from toolproof_schema.events import ErrorClass
+from toolproof_storage import reads
+from toolproof_storage.reads import PARAMETERS, Call
+
+PAGE_SIZE = 100
+FILTERS = tuple(name for name in PARAMETERS if name not in RANGE)
+
+_PICKERS = {
+    "outcome": ("Outcome", PARAMETERS["outcome"].choices),
+    "error_class": ("Class", get_args(ErrorClass)),
+    "finding": ("Finding", tuple(FINDINGS)),
+}
+_EXPORTS = {
+    "Calls as CSV": "csv",
+    "Calls as JSON": "json",
+    "Events as JSON Lines": "events",
+}
+
+
+def page(context: Context, view: View) -> Page:
+    return scoped_page(context, view, "Calls", _draw, filters=FILTERS, no_chip=(*_PICKERS, "q"))
+
+
+def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
+    cursor = view.get("cursor")
+    found = reads.calls(context.store, scope.filters, limit=PAGE_SIZE, cursor=cursor)
+    search = Field(
+        "q", "Search payloads", view.get("q"), "Search arguments, results and errors", style="grow"
+    )
+    controls = box(
+        "row",
+        form(view.here(q=None), "row search", search),
+        *(picker(view, name, label, values) for name, (label, values) in _PICKERS.items()),
+        box("push", found.calls and _export(scope)),
+    )
+    if not found.calls:
+        return [controls, no_match(view, scope)]
+    made_up = any(call.made_up_times for call in found.calls)
+    columns = [
+        grid_column(
+            "started",
+            "Started (~ made up)" if made_up else "Started",
+            180 if made_up else 160,
+            cellClass="time",
+            cellRenderer="Link",
+            cellRendererParams={"link": "link"},
+        ),
+        grid_column("tool", "Tool", 180, tooltipField="tool"),
+        grid_column("label", "Outcome", 124, cellRenderer="Outcome"),
+        grid_column("duration", "Duration", 76, type="rightAligned"),
+        grid_column("retry", "Retry", 56, type="rightAligned", headerTooltip="Retry depth"),
+        grid_column("args", "Arguments", cellClass="mono muted", tooltipField="args"),
+        grid_column("error", "Error", tooltipField="error"),
+        grid_column("task", "Task", 130, cellClass="muted", tooltipField="task"),
+    ]
+    events = {"rowClicked": "open", "cellKeyDown": "open"}
+    rows = [_row(view, call) for call in found.calls]
+    paging = box(
+        "row",
+        text(
+            f"{counted(len(rows), 'call')}{' on this page' if cursor or found.next else ''}, newest first"
+        ),
+        text(None, "push"),
+        cursor and link("← Newest", view.here(), "button"),
+        found.next and link("Older →", view.here(cursor=found.next), "button"),
+    )
+    listed = grid("calls", columns, rows, style="rows-open", events=events)
+    return [controls, box("card filling", listed, html.Footer(paging))]
+
+
+def _export(scope: Scope) -> html.Details:
+    links = [
+        html.A(
+            label,
+            href=f"/api/export?{urlencode([*scope.filters.to_query(), ('format', name)])}",
+            download="",
+            className="choice",
+        )
+        for label, name in _EXPORTS.items()
+    ]
+    return menu("Export", *links)
+
+
+def _row(view: View, call: Call) -> dict[str, Any]:
+    href = view.call_link(call.task_id, call.call_id)
+    cut = "…" if call.args_bytes > len(call.args_preview.encode()) else ""
+    return {
+        "id": href,
+        "link": href,
+        "started": "~ " * call.made_up_times + view.clock(call.started_at, seconds=True),
+        "tool": call.tool,
+        "state": state_of(call),
+        "label": label_of(call),
+        "duration": duration(call.duration_ms),
+        "retry": call.retry_depth or "",
+        "args": call.args_preview + cut if call.args_preview else "not captured",
+        "error": call.error_preview or words(call.error_class),
+        "task": call.task_id,
+    }

@@ -1,0 +1,44 @@
+"""The rules that calls broke, grouped by rule and tool."""
+
+from toolproof_dashboard.context import Context
+from toolproof_dashboard.parts.basics import Node, box, card, nothing, text
+from toolproof_dashboard.parts.frame import Page, scoped_page
+from toolproof_dashboard.parts.groups import findings_table
+from toolproof_dashboard.parts.tables import MOST_ROWS, more_rows, rows_shown
+from toolproof_dashboard.parts.toolbar import picker
+from toolproof_dashboard.scope import Scope
+from toolproof_dashboard.view import SCOPE, View
+from toolproof_rules.findings import FINDINGS
+from toolproof_storage import reads
+
+
+def page(context: Context, view: View) -> Page:
+    own = ("finding",)
+    return scoped_page(context, view, "Findings", _draw, filters=SCOPE + own, no_chip=own)
+
+
+def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
+    groups = reads.findings(context.store, scope.filters, limit=MOST_ROWS)
+    if not groups and not reads.time_range(context.store, scope.filters.replace(finding="")):
+        return []
+    about = "Each names a broken rule and its fix. A retry chain counts once."
+    body: list[Node] = [
+        box("row", picker(view, "finding", "Finding", FINDINGS), text(about, "muted"))
+    ]
+    sections = (
+        (
+            "What happened",
+            "in particular calls and retry chains",
+            [each for each in groups if each.per != "tool"],
+        ),
+        (
+            "How tools are built",
+            "true of most of a tool's calls, so shown once with the share",
+            [each for each in groups if each.per == "tool"],
+        ),
+    )
+    for title, note, found in sections:
+        if found:
+            listed = findings_table(view, found[: rows_shown(view)])
+            body.append(card(title, listed, more_rows(view, len(found), "finding"), note=note))
+    return body if groups else [*body, box("card", nothing("No findings in this range."))]

@@ -1,0 +1,89 @@
+"""A tool's definition as the model sees it, with the description checks and its changes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, cast
+
+from dash import html
+
+from toolproof_dashboard.formats import counted
+from toolproof_dashboard.parts.basics import Node, badge, box, card, fold, nothing, notice, text
+from toolproof_dashboard.parts.changes import changes
+from toolproof_dashboard.parts.native import Code, json_code
+from toolproof_dashboard.view import View
+from toolproof_rules import descriptions
+from toolproof_rules.arguments import decode_args
+from toolproof_rules.difference import differences
+from toolproof_schema.events import Domain
+from toolproof_storage.reads import CauseGroup, Definition, Version
+
+_TONES = {"error": "bad", "warning": "warn", "note": ""}
+_MOST_AGENTS = 5
+_MOST_CHANGES = 10
+
+
+def definition_card(
+    view: View, definitions: Sequence[Definition], causes: Sequence[CauseGroup]
+) -> html.Section:
+    if not definitions:
+        return card(
+            "Definition",
+            nothing("Not captured. A definition arrives as a ", html.Code("tool"), " event."),
+        )
+    rejected = {each.cause: each.calls for each in causes if each.error_class == "validation"}
+    latest = sorted(definitions, key=lambda each: each.latest.since, reverse=True)
+    blocks = [_definition(view, each, rejected) for each in latest[:_MOST_AGENTS]]
+    note = "as the model sees it"
+    if len(latest) > _MOST_AGENTS:
+        note += f", for {_MOST_AGENTS} of {len(latest):,} agents: filter by agent for another"
+    return card("Definition", *blocks, note=note)
+
+
+def _definition(view: View, definition: Definition, rejected: dict[str, int]) -> html.Div:
+    version = definition.latest
+    parameters = _content(version)["parameters"]
+    checked = descriptions.Definition(
+        definition.tool,
+        version.description,
+        parameters if isinstance(parameters, dict) else None,
+        cast(Domain, version.domain) or None,
+    )
+    blamed = descriptions.blamed_parameters(checked, rejected)
+    flaws = descriptions.check_definitions([checked])
+    verb = "Last changed" if len(definition.versions) > 1 else "First recorded"
+    agent = f" for {definition.agent}" if definition.agent else ""
+    history = [
+        fold(
+            f"Changed {view.clock(after.since)}",
+            changes(
+                [each.as_json() for each in differences(_content(before), _content(after))],
+                "Before",
+                "After",
+            ),
+        )
+        for before, after in pairwise(definition.versions[-_MOST_CHANGES - 1 :])
+    ]
+    named = ", ".join(f"{name} ({calls:,})" for name, calls in blamed.items())
+    return box(
+        "padded stack",
+        text(f"{verb} {view.clock(version.since)}{agent}", "muted"),
+        Code(version.description, "description")
+        if version.description
+        else text("No description", "muted"),
+        blamed and notice(f"Parameters that validation failures name: {named}.", tone="warn"),
+        html.H3(f"Description checks: {counted(len(flaws), 'flaw') if flaws else 'all passed'}"),
+        *map(_flaw, flaws),
+        version.parameters and fold("Parameters", json_code(version.parameters, "parameters")),
+        *reversed(history),
+    )
+
+
+def _flaw(flaw: descriptions.Flaw) -> Node:
+    where = [html.Code(flaw.parameter, className="strong"), ": "] if flaw.parameter else []
+    said = box("wrap", html.P([*where, flaw.message]), prose(flaw.fix, "muted small"))
+    return box("flaw", badge(flaw.severity, _TONES[flaw.severity]), said)
+
+
+def _content(version: Version) -> dict[str, Any]:
+    parameters = decode_args(version.parameters) if version.parameters else None
+    return {"description": version.description, "parameters": parameters, "domain": version.domain}

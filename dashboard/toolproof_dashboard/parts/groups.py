@@ -1,0 +1,137 @@
+"""The tables of causes and of findings, which the tool's page shares with their own pages."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from dash import html
+
+from toolproof_dashboard.formats import counted, shortened, words
+from toolproof_dashboard.parts.basics import Node, badge, box, count, link, text
+from toolproof_dashboard.parts.charts import strip
+from toolproof_dashboard.parts.tables import Column, table
+from toolproof_dashboard.parts.timeline import Timeline
+from toolproof_dashboard.view import View
+from toolproof_rules.failures import READBACK_FAILED
+from toolproof_rules.findings import NEXT_STEPS
+from toolproof_rules.metrics import percent
+from toolproof_storage.reads import CauseGroup, FindingGroup
+from toolproof_storage.reads.trends import Trends
+
+_SEEN = [
+    Column("Tasks", 64, number=True),
+    Column("First seen", 140, True, "In this time range"),
+    Column("Last seen", 140, True),
+]
+
+
+def tool_link(view: View, tool: str) -> html.A:
+    return link(tool, view.link("/tool", tool=tool), "clip strong", tool)
+
+
+def cause_text(cause: str, error_class: str) -> str:
+    """A cause opens with its class, which pages show apart."""
+    return cause.removeprefix(error_class).lstrip(": ") or "No message"
+
+
+def next_step(cause: str, error_class: str) -> str:
+    if cause == READBACK_FAILED.cause:
+        return "Find out why the write was lost before repeating it."
+    return NEXT_STEPS.get(error_class, "")
+
+
+def cause_link(view: View, group: CauseGroup) -> str:
+    return view.link("/calls", tool=group.tool, cause=group.cause)
+
+
+def finding_link(view: View, group: FindingGroup) -> str:
+    return view.link("/calls", tool=group.tool, finding=group.key)
+
+
+def causes_table(
+    timeline: Timeline,
+    groups: Sequence[CauseGroup],
+    trends: Trends,
+    *,
+    tools: bool = True,
+) -> html.Table:
+    view = timeline.view
+    rows = []
+    for group in groups:
+        said = cause_text(group.cause, group.error_class)
+        about = box(
+            "row small muted under",
+            badge(words(group.error_class)),
+            group.false_successes
+            and badge(
+                "reported ok",
+                "warn",
+                counted(group.false_successes, "false success", "false successes"),
+            ),
+            next_step(group.cause, group.error_class),
+            _example(view, group),
+        )
+        rows.append(
+            [
+                tool_link(view, group.tool),
+                [link(shortened(said, 220), cause_link(view, group), "plain strong", said), about],
+                strip(timeline, trends.get((group.tool, group.cause))),
+                count(group.calls, cause_link(view, group)),
+                *_seen(view, group, cause=group.cause),
+            ]
+        )
+    columns = [
+        Column("Tool", 190),
+        Column("Cause and next step"),
+        Column("Over time", 128),
+        Column("Calls", 72, True),
+        *_SEEN,
+    ]
+    first = 0 if tools else 1
+    return table(columns[first:], (row[first:] for row in rows))
+
+
+def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = True) -> html.Table:
+    rows = []
+    for group in groups:
+        href = finding_link(view, group)
+        extent = (
+            f"{percent(group.share)} of calls"
+            if group.per == "tool"
+            else counted(group.count, group.per)
+        )
+        rule = [link(group.rule, href, "plain strong"), " ", text(group.key, "mono muted")]
+        about = box("small muted under", f"{group.fix} ", _example(view, group))
+        rows.append(
+            [
+                tool_link(view, group.tool),
+                [*rule, about],
+                link(extent, href, "plain"),
+                *_seen(view, group, finding=group.key),
+            ]
+        )
+    columns = [
+        Column("Tool", 190),
+        Column("Finding and fix"),
+        Column("How often", 128, True),
+        *_SEEN,
+    ]
+    first = 0 if tools else 1
+    return table(columns[first:], (row[first:] for row in rows))
+
+
+def _example(view: View, group: CauseGroup | FindingGroup) -> html.A:
+    example = group.example
+    return link(
+        "Latest call", view.call_link(example.task_id, example.call_id), "unbroken", example.text
+    )
+
+
+def _seen(view: View, group: CauseGroup | FindingGroup, **evidence: str) -> list[Node]:
+    def when(time: datetime, said: str) -> html.Span:
+        return text(said, "muted", view.exact(time))
+
+    return [
+        count(group.tasks, view.link("/tasks", tool=group.tool, **evidence)),
+        when(group.first_seen, view.clock(group.first_seen)),
+        when(group.last_seen, view.ago(group.last_seen)),
+    ]

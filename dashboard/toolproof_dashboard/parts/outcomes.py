@@ -1,0 +1,21 @@
+"""How a call ended, in a word and a shape."""
+
+from dash import html
+
+from toolproof_dashboard.parts.basics import text
+from toolproof_storage.reads import Call
+
+
+def state_of(call: Call) -> str:
+    """The outcome, with false successes and lost calls set apart. It names a CSS class."""
+    if call.false_success:
+        return "false-success"
+    return "lost" if call.lost else call.outcome
+
+
+def label_of(call: Call) -> str:
+    return state_of(call).replace("-", " ").capitalize()
+
+
+def outcome(call: Call) -> html.Span:
+    return text(label_of(call), f"outcome {state_of(call)}")

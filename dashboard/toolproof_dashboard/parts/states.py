@@ -1,0 +1,88 @@
+"""What a page shows in place of data: nothing yet, nothing here, or a failure."""
+
+import json
+import shlex
+
+from dash import html
+
+from toolproof_dashboard.context import Context
+from toolproof_dashboard.parts.basics import Node, action, attributes, box, link
+from toolproof_dashboard.parts.native import Code
+from toolproof_dashboard.scope import Scope, around
+from toolproof_dashboard.view import RANGE, View, between
+
+_SDK = """\
+import toolproof
+
+toolproof.configure(url={url})
+
+@toolproof.tool(domain="read")
+def get_weather(city):
+    return {{"city": city, "celsius": 21}}
+
+with toolproof.task("first-task"):
+    get_weather("Lisbon")"""
+
+_CURL = """\
+curl {url} -H 'Content-Type: application/json' {token}\\
+  -d '{{"tool": "ping", "call_id": "1", "status": "ok", "started_at": '"$(date +%s)"'}}'"""
+
+
+def state(title: str, *body: Node) -> html.Div:
+    return box("card state stack", html.H2(title), *body)
+
+
+def command(line: str, label: str = "command") -> html.Div:
+    return box("command", Code(line, label))
+
+
+def failed(error: Exception, *, refresh: bool = True) -> html.Div:
+    """With `refresh`, the page tries again by itself."""
+    return html.Div(
+        [
+            html.H2("The query failed", className="bad"),
+            html.P("No numbers are shown, because none could be read."),
+            Code(str(error) or type(error).__name__, "error"),
+            box("row", action("Try again", "reload", "Run the query again")),
+        ],
+        className="card state stack failed",
+        role="alert",
+        **(attributes(data_refresh="") if refresh else {}),
+    )
+
+
+def first_call(context: Context) -> html.Div:
+    url = context.ingest_url.rstrip("/")
+    token = '-H "Authorization: Bearer $TOOLPROOF_INGEST_TOKEN" ' if context.signed_in else ""
+    ways = {
+        "Import a chat or a transcript": "toolproof import chats.jsonl --run first-look",
+        "Record from Python": _SDK.format(url=json.dumps(url)),
+        "Point an OpenTelemetry exporter here": "export OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="
+        + shlex.quote(f"{url}/v1/traces"),
+        "Post an event": _CURL.format(url=shlex.quote(f"{url}/v1/events"), token=token),
+        "Look around with sample data": "toolproof up --demo",
+    }
+    return state(
+        "Send your first call",
+        html.P("No calls have arrived. This page fills in when one does.", className="muted"),
+        *(box("stack tight", html.H3(way), command(code, way)) for way, code in ways.items()),
+    )
+
+
+def no_match(view: View, scope: Scope) -> html.Div:
+    """Offers the range that has data, and the page without its filters."""
+    offers = []
+    title, said = "No calls match", "No call in this time range passes the filters."
+    filtered = any(name not in RANGE for name, _ in view.params)
+    if scope.known:
+        start, end = around(scope.known)
+        if scope.known.first < scope.start or scope.known.last >= scope.end:
+            href = view.here(**between(start, end))
+            offers.append(link("Show the range that has data", href, "button primary"))
+            if not filtered or scope.known.last < scope.start or scope.known.first >= scope.end:
+                title = "No calls in this time range"
+                said = f"There are calls in {view.span(start, end)}."
+    if filtered:
+        cleared = view.here(**{name: None for name, _ in view.params if name not in RANGE})
+        offers.append(link("Clear the filters", cleared, "button"))
+    return state(title, html.P(said, className="muted"), box("row", *offers))

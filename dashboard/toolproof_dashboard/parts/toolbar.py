@@ -1,0 +1,133 @@
+"""A page's heading, with the controls for its filters and its time range."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from dash import html
+
+from toolproof_dashboard.formats import words
+from toolproof_dashboard.parts.basics import (
+    Node,
+    action,
+    attributes,
+    box,
+    choice,
+    form,
+    menu,
+    nothing,
+    text,
+)
+from toolproof_dashboard.parts.native import Field
+from toolproof_dashboard.scope import PRESETS, Scope
+from toolproof_dashboard.view import View
+from toolproof_storage.reads import Facets
+
+# The menu draws this many values of each kind. Any other can be typed as a filter.
+_MOST_CHOICES = 200
+
+
+def heading(title: str, beside: Node = None, *controls: Node) -> html.Div:
+    return box("heading", box("row", html.H1(title, title=title), beside), box("row", *controls))
+
+
+def live_button() -> html.Button:
+    """A page refreshes only while it has this button."""
+    label = [text("Live", "when-live"), text("Paused", "when-paused", "Paused")]
+    return html.Button(
+        label,
+        title="Pause or resume the refresh every 10 seconds",
+        className="live",
+        **attributes(data_action="live", data_refresh=""),
+    )
+
+
+def zone_button(view: View, at: datetime | None = None) -> html.Button:
+    return action(view.zone_name(at), "zone", "The time zone: switch between yours and UTC")
+
+
+def range_menu(view: View, scope: Scope) -> html.Details:
+    label = PRESETS[scope.preset] if scope.preset else view.span(scope.start, scope.end)
+    presets = [
+        choice(name, view.here(**{"from": key, "to": None}), current=key == scope.preset)
+        for key, name in PRESETS.items()
+    ]
+    fields = [
+        html.Label([name, Field(name.lower(), name, f"{view.local(time):%Y-%m-%d %H:%M:%S}")])
+        for name, time in (("From", scope.start), ("To", scope.end))
+    ]
+    if scope.filters.end_us is None:
+        # Values that stand still, as a refresh would otherwise replace the fields.
+        start = view.get("from") or scope.preset or ""
+        fields = [
+            html.Label([n, Field(n.lower(), n, v)]) for n, v in (("From", start), ("To", "now"))
+        ]
+    own = form(
+        view.here(**{"from": None, "to": None}),
+        "stack",
+        *fields,
+        text(f"Such as {view.local(view.now):%Y-%m-%d} 09:30, or now-2h", "muted small"),
+        html.Button("Apply", className="primary"),
+    )
+    return menu([text(None, "icon clock"), label], box("range", html.Div(presets), own))
+
+
+def filter_menu(view: View) -> html.Details:
+    """Its choices cost a query, so they are fetched when it is opened."""
+    return menu(
+        [text(None, "icon filter"), "Filter"],
+        box(
+            "stack",
+            Field("", "Narrow the choices", placeholder="Narrow the choices", style="narrow"),
+            html.Div(nothing("Loading…"), id="facets"),
+            form(
+                view.here(),
+                "row",
+                Field("tag", "Tag", placeholder="Tag, as key:value", style="grow"),
+                None if view.get("case") else Field("case", "Case", "", "Case", style="grow"),
+                html.Button("Add"),
+            ),
+        ),
+        on_open="facets",
+    )
+
+
+def facet_choices(view: View, found: Facets) -> html.Div:
+    kinds = {"tool": found.tools, "agent": found.agents, "model": found.models, "run": found.runs}
+    columns = []
+    for name, values in kinds.items():
+        links = [
+            choice(value, view.here(**{name: value}), current=value == view.get(name))
+            for value in values[:_MOST_CHOICES]
+        ]
+        if len(values) > _MOST_CHOICES:
+            links.append(
+                form(view.here(**{name: None}), "stack", Field(name, name, "", "Another…"))
+            )
+        if links:
+            columns.append(html.Div([html.H3(name.title()), box("choices", *links)]))
+    return box("facets", *columns) if columns else box("", nothing("Nothing to choose from."))
+
+
+def chips(view: View, names: Collection[str]) -> html.Div:
+    """The filters in force. Clicking one removes it."""
+    return box(
+        "row",
+        *(
+            html.A(
+                [text("text" if name == "q" else words(name), "muted"), text(value, "clip")],
+                href=view.without(name, value),
+                className="chip",
+                title=f"Remove the filter {name}={value}",
+            )
+            for name, value in view.params
+            if name in names
+        ),
+    )
+
+
+def picker(view: View, name: str, label: str, values: Collection[str]) -> html.Details:
+    """A menu that sets one parameter of the URL."""
+    chosen = view.get(name)
+    options = [choice("Any", view.here(**{name: None}), current=not chosen)]
+    options += [choice(words(v), view.here(**{name: v}), current=v == chosen) for v in values]
+    return menu([text(label, "muted"), words(chosen) or "any"], box("choices", *options))

@@ -1,0 +1,79 @@
+"""Which calls a page is about: the URL's filters, and its time range or one that has data."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from toolproof_dashboard.view import RANGE, SCOPE, View
+from toolproof_schema.times import from_micros, to_micros
+from toolproof_storage import reads
+from toolproof_storage.reads import Filters, TimeRange
+from toolproof_storage.reads.task_list import made_up_range
+from toolproof_storage.store import Store
+
+DEFAULT_FROM = "now-24h"
+ALL_TIME = "0"
+PRESETS = {
+    "now-15m": "Last 15 minutes",
+    "now-1h": "Last hour",
+    "now-6h": "Last 6 hours",
+    DEFAULT_FROM: "Last 24 hours",
+    "now-7d": "Last 7 days",
+    "now-30d": "Last 30 days",
+    ALL_TIME: "All time",
+}
+
+# Importers make times up from the start of 2020, so later calls need not be searched for them.
+_MADE_UP_BEFORE = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Scope:
+    filters: Filters
+    preset: str | None  # The key in PRESETS of the range, if it is one of them.
+    start: datetime
+    end: datetime
+    # Of the calls that pass the filters of SCOPE, at any time.
+    known: TimeRange | None
+    made_up: TimeRange | None
+    # The URL named no range and the default one was empty, so this is the range that has data.
+    moved: bool
+
+    @property
+    def by_arrival(self) -> Filters:
+        """For rejects, which may have come before the first call or after the last."""
+        return Filters() if self.preset == ALL_TIME else self.filters
+
+
+def read_scope(store: Store, view: View, names: Collection[str]) -> Scope:
+    """`names` are the filters that the page takes. Raises `FilterError`."""
+    now_us = to_micros(view.now)
+
+    def read(wanted: Collection[str]) -> Filters:
+        return Filters.from_query([each for each in view.params if each[0] in wanted], now_us)
+
+    filters = read({*RANGE, *names})
+    timeless = read({*SCOPE, "task_id"}.intersection(names))
+    known = reads.time_range(store, timeless)
+    made_up = None
+    if known and known.first < _MADE_UP_BEFORE:
+        made_up = made_up_range(store, timeless.replace(end_us=to_micros(_MADE_UP_BEFORE)))
+
+    preset = view.get("from") if view.get("from") in PRESETS and not view.get("to") else None
+    moved = False
+    if filters.start_us is None and filters.end_us is None:
+        filters, preset = filters.narrowed({"from": DEFAULT_FROM}), DEFAULT_FROM
+        if known and to_micros(known.last) < (filters.start_us or 0):
+            filters, preset, moved = filters.replace(start_us=None), ALL_TIME, True
+    if known and not filters.start_us:
+        start, end = around(known)
+        end_us = filters.end_us or (to_micros(end) if end < view.now else None)
+        filters = filters.replace(start_us=min(to_micros(start), end_us or now_us), end_us=end_us)
+    start, end = from_micros(filters.start_us or 0), from_micros(filters.end_us or now_us)
+    return Scope(filters, preset, start, end, known, made_up, moved)
+
+
+def around(known: TimeRange) -> tuple[datetime, datetime]:
+    """The whole minutes that hold every call of the range."""
+    first, last = (each.replace(second=0, microsecond=0) for each in (known.first, known.last))
+    return first, last + timedelta(minutes=1)

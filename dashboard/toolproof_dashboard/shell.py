@@ -1,0 +1,99 @@
+"""The frame around every page, and which page each path names."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dash import dcc, html
+
+from toolproof_dashboard.context import Context
+from toolproof_dashboard.pages import (
+    calls,
+    causes,
+    findings,
+    overview,
+    query,
+    rejects,
+    task,
+    tasks,
+    tool,
+)
+from toolproof_dashboard.parts.basics import Node, action, attributes, badge, box, form, link, text
+from toolproof_dashboard.parts.frame import Page
+from toolproof_dashboard.parts.native import Field
+from toolproof_dashboard.view import View
+
+
+class Route(NamedTuple):
+    page: Callable[[Context, View], Page]
+    section: str  # Its entry in the navigation, which links to the section's first route.
+
+
+ROUTES = {
+    "/": Route(overview.page, "Overview"),
+    "/tool": Route(tool.page, "Overview"),
+    "/rejects": Route(rejects.page, "Overview"),
+    "/causes": Route(causes.page, "Causes"),
+    "/findings": Route(findings.page, "Findings"),
+    "/calls": Route(calls.page, "Calls"),
+    "/tasks": Route(tasks.page, "Tasks"),
+    "/task": Route(task.page, "Tasks"),
+    "/query": Route(query.page, "SQL"),
+}
+
+
+def shell(context: Context) -> list[Node]:
+    theme = [text(None, "icon theme"), text("Switch theme", "unseen")]
+    top = [
+        link(
+            [html.Img(src="/assets/logo.svg", alt="", width=20, height=20), "Toolproof"],
+            "/",
+            "brand",
+        ),
+        badge(
+            "Demo data",
+            "warn",
+            "A scripted agent with simulated history, kept apart from your data",
+        )
+        if context.demo
+        else None,
+        html.Nav(id="navigation", **attributes(aria_label="Pages")),
+        form(
+            "/tasks",
+            "find push",
+            Field("find", "Find a task", placeholder="Find a task by id, case or run  ( / )"),
+        ),
+        action(theme, "theme", "Switch between light and dark", "quiet"),
+        html.Form(html.Button("Sign out", className="quiet"), action="/logout", method="POST")
+        if context.signed_in
+        else None,
+    ]
+    offline = "The server is not answering, so what is shown may be out of date."
+    return [
+        html.A("Skip to the page", href="#page", className="skip"),
+        html.Header(top, className="top"),
+        html.Div(
+            box("row", offline, action("Try again", "reload", "Load the page again")),
+            className="offline",
+            role="alert",
+        ),
+        html.Main(id="page", tabIndex=-1),
+        # The browser puts the URL in one of these to have the element of that name drawn.
+        *(dcc.Store(id=f"ask:{name}") for name in ("page", "call", "facets", "ran")),
+        dcc.Store(id="title"),
+    ]
+
+
+def navigation(view: View) -> list[html.A]:
+    current = ROUTES[view.path].section if view.path in ROUTES else None
+    first_paths: dict[str, str] = {}
+    for path, route in ROUTES.items():
+        first_paths.setdefault(route.section, path)
+    return [
+        html.A(
+            section,
+            # An overview left on one tool would hide the failures of all the others.
+            href=view.link(path, tool=None) if path == "/" else view.link(path),
+            **attributes(aria_current="page" if section == current else "false"),
+        )
+        for section, path in first_paths.items()
+    ]
