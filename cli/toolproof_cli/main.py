@@ -7,6 +7,13 @@ from importlib.util import find_spec
 # A command's name, and its module in `toolproof_cli.commands`, which defines `command`.
 COMMANDS = {
     "up": "up",
+    "import": "import_files",
+    "collect": "collect",
+    "process": "process",
+    "dashboard": "dashboard",
+    "rebuild": "rebuild",
+    "erase": "erase",
+    "demo": "demo",
     "mcp": "mcp",
 }
 

@@ -45,7 +45,9 @@ class Gateway:
             if len(body) <= _INLINE_BYTES:
                 admitted = self._intake.admit(body, now_us)
             else:
-                admitted = await loop.run_in_executor(self._reader, self._intake.admit, body, now_us)
+                admitted = await loop.run_in_executor(
+                    self._reader, self._intake.admit, body, now_us
+                )
             if admitted.lines or admitted.rejects:
                 appended = loop.create_future()
                 self._queue.append((admitted, appended))

@@ -73,7 +73,9 @@ class Unpacked:
     def _add_unchecked(self, value: bytes, received_us: int) -> None:
         admitted = self._intake.admit(value, self._now_us)
         for reject in admitted.rejects:
-            self.rejects.append((received_us, RejectRow(reject.error, reject.event, reject.task_id)))
+            self.rejects.append(
+                (received_us, RejectRow(reject.error, reject.event, reject.task_id))
+            )
         for line in self._add_lines(admitted.lines, received_us):
             logger.error("A valid event could not be judged; it is kept in rejects")
             event = line.decode()[: limits.MAX_PAYLOAD_BYTES]

@@ -39,7 +39,11 @@ class History:
             lane = self._by_tool[tool] = []
         compared = tool in self._compared
         # Only a tool's first call can have failed or written without starting the comparing.
-        if not compared and lane and (call.writes or call.failure or lane[0].writes or lane[0].failure):
+        if (
+            not compared
+            and lane
+            and (call.writes or call.failure or lane[0].writes or lane[0].failure)
+        ):
             compared = True
             self._compared.add(tool)
             for other in lane:

@@ -115,11 +115,15 @@ class Layers:
         """For an MCP span, the framework's spans of its tool that ran all the while."""
         if not layer.mcp:
             return []
-        around = self._started(layer.tool, False, layer.ended_us - self._longest_us, layer.started_us)
+        around = self._started(
+            layer.tool, False, layer.ended_us - self._longest_us, layer.started_us
+        )
         return [outer for outer in around if outer.ended_us >= layer.ended_us]
 
     def _inner(self, layer: _Layer) -> list[_Layer]:
-        inner = [each for each in self._children.get(layer.id + layer.tool, ()) if each is not layer]
+        inner = [
+            each for each in self._children.get(layer.id + layer.tool, ()) if each is not layer
+        ]
         if not layer.mcp and (layer.tool, True) in self._by_tool:
             within = self._started(layer.tool, True, layer.started_us, layer.ended_us)
             inner += [each for each in within if each.ended_us <= layer.ended_us]
@@ -216,5 +220,7 @@ def _merged(outer: Call, new_id: str, inner: list[Call]) -> Call:
         elif call.own_failure.error_class == "other" and (
             failure.error_class != "other" or len(failure.preview) > len(call.own_failure.preview)
         ):
-            call.own_failure = structs.replace(failure, false_success=call.own_failure.false_success)
+            call.own_failure = structs.replace(
+                failure, false_success=call.own_failure.false_success
+            )
     return call

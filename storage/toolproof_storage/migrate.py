@@ -7,11 +7,11 @@ from toolproof_storage.store import Store
 from toolproof_storage.views import create_views
 
 
-def migrate(store: Store) -> None:
+def migrate(store: Store, *, again: bool = False) -> None:
     """Apply the numbered migrations that are missing, then define the views.
 
     Each statement can be run twice, so several processes may do this at once, and one that
-    died halfway is finished by the next.
+    died halfway is finished by the next. `again` applies all, which brings back a dropped table.
     """
     store.create_database()
     store.command(
@@ -26,7 +26,7 @@ def migrate(store: Store) -> None:
             f"A newer Toolproof wrote this database (migration {max(newer)}). Upgrade to open it."
         )
     for name in known:
-        if name not in applied:
+        if again or name not in applied:
             for statement in (folder / name).read_text("utf-8").split(";\n")[:-1]:
                 store.command(statement)
             store.command("INSERT INTO migrations (name) SELECT {name:String}", {"name": name})

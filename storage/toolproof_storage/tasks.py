@@ -6,6 +6,8 @@ from xxhash import xxh3_64_intdigest
 
 from toolproof_storage.store import Store
 
+_TASKS_A_PAGE = 50_000
+
 
 def task_key(task_id: str) -> int:
     """What ClickHouse's `xxh3(task_id)` gives."""
@@ -40,29 +42,42 @@ def stored_events(store: Store, keys: Collection[int]) -> Iterator[bytes]:
             yield from events
 
 
-def all_task_ids(store: Store, most: int) -> Iterator[list[str]]:
-    """Every task with a stored call or read-back, in order of time, `most` at a time.
-    """
+def all_tasks(store: Store) -> Iterator[tuple[str, int]]:
+    """Each stored task once, oldest first: its id, and the bytes of its first hour's events."""
     first_hours = store.rows(
-        """SELECT toUnixTimestamp(first) AS start FROM (
-            SELECT min(hour) AS first FROM task_hours GROUP BY task_key
-        ) GROUP BY first ORDER BY first"""
+        """SELECT DISTINCT toUInt32(first) AS start FROM (
+            SELECT min(hour) AS first FROM task_hours GROUP BY task_key) ORDER BY start"""
     )
-    for hour in first_hours:
-        after = -1
-        while rows := store.rows(
-            """SELECT DISTINCT task_key, task_id FROM stored_events
-            WHERE type != 'tool' AND hour = toDateTime({hour:UInt32}) AND task_key > {after:Int128}
-            ORDER BY task_key LIMIT {most:UInt32}""",
-            {"hour": hour["start"], "after": after, "most": most},
+    for hour in (row["start"] for row in first_hours):
+        start = 0
+        while start < 2**64 and (
+            rows := store.rows(
+                f"""SELECT task_key, any(task_id) AS id, sum(length(event)) AS bytes
+                FROM stored_events WHERE type != 'tool' AND hour = {hour} AND task_key >= {start}
+                GROUP BY task_key ORDER BY task_key LIMIT {_TASKS_A_PAGE}"""
+            )
         ):
-            after = rows[-1]["task_key"]
+            start = rows[-1]["task_key"] + 1 if len(rows) == _TASKS_A_PAGE else 2**64
             earlier = store.rows(
-                f"""SELECT DISTINCT task_key FROM task_hours WHERE hour < toDateTime({hour["start"]})
-                AND task_key IN ({_listed(row["task_key"] for row in rows)})"""
+                f"""SELECT DISTINCT task_key FROM task_hours
+                WHERE hour < {hour} AND task_key IN ({_listed(row["task_key"] for row in rows)})"""
             )
             seen = {row["task_key"] for row in earlier}
-            yield [row["task_id"] for row in rows if row["task_key"] not in seen]
+            yield from ((row["id"], row["bytes"]) for row in rows if row["task_key"] not in seen)
+
+
+def index_tasks(store: Store) -> None:
+    """Fill `task_hours` from the events, in case it was dropped."""
+    store.command(
+        """INSERT INTO task_hours SELECT task_key, hour, toDateTime(max(received_at), 'UTC')
+        FROM stored_events WHERE type != 'tool' GROUP BY hour, task_key"""
+    )
+
+
+def count_judged_otherwise(store: Store, rules: str) -> int:
+    """How many calls were judged under other rules or settings than these."""
+    query = "SELECT count() FROM stored_calls FINAL WHERE rules != {rules:String}"
+    return int(store.value(query, {"rules": rules}))
 
 
 def _listed(keys: Iterable[int]) -> str:

@@ -26,7 +26,9 @@ def encode_calls(rows: Sequence[CallRow], rules: str, version: int) -> bytes:
 
 def encode_rejects(rows: Sequence[tuple[int, RejectRow]]) -> bytes:
     """Each row comes with the time at which it was received."""
-    return _values([value for at, row in rows for value in (at, row.reason, row.event, row.task_id)])
+    return _values(
+        [value for at, row in rows for value in (at, row.reason, row.event, row.task_id)]
+    )
 
 
 def insert_events(store: Store, data: bytes) -> None:

@@ -1,7 +1,8 @@
 -- The stored tables. Users read the views over them, which hide redeliveries and old versions.
 --
 -- No table is partitioned: an insert may span any number of months, and the hour that leads each
--- key already keeps a time range together.
+-- key already keeps a time range together. Merged parts are synced, so that the parts they
+-- replace can go within seconds: erasure waits for that.
 
 CREATE TABLE IF NOT EXISTS stored_events
 (
@@ -21,7 +22,9 @@ CREATE TABLE IF NOT EXISTS stored_events
 ENGINE = ReplacingMergeTree
 ORDER BY (type, hour, task_key, event_id)
 SETTINGS index_granularity = 512, index_granularity_bytes = 1048576,
-    fsync_after_insert = 1, fsync_part_directory = 1;
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 2, max_cleanup_delay_period = 4,
+    cleanup_delay_period_random_add = 1;
 
 CREATE TABLE IF NOT EXISTS stored_calls
 (
@@ -84,7 +87,9 @@ CREATE TABLE IF NOT EXISTS stored_calls
 )
 ENGINE = ReplacingMergeTree(version, deleted)
 ORDER BY (hour, task_key, call_id)
-SETTINGS index_granularity = 2048, fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS index_granularity = 2048, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 2, max_cleanup_delay_period = 4,
+    cleanup_delay_period_random_add = 1;
 
 -- Finds a task in the tables above: WHERE (hour, task_key) IN (SELECT ... FROM task_hours ...).
 CREATE TABLE IF NOT EXISTS task_hours
@@ -96,7 +101,9 @@ CREATE TABLE IF NOT EXISTS task_hours
 ENGINE = ReplacingMergeTree(received_at)
 ORDER BY (task_key, hour)
 SETTINGS index_granularity = 128, min_compress_block_size = 4096,
-    fsync_after_insert = 1, fsync_part_directory = 1;
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 2, max_cleanup_delay_period = 4,
+    cleanup_delay_period_random_add = 1;
 
 -- A redelivery repeats a row here, and counts nothing.
 CREATE MATERIALIZED VIEW IF NOT EXISTS task_hours_feed TO task_hours AS
@@ -115,7 +122,9 @@ CREATE TABLE IF NOT EXISTS stored_rejects
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (received_at, xxh3(reason, event))
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 2, max_cleanup_delay_period = 4,
+    cleanup_delay_period_random_add = 1;
 
 CREATE TABLE IF NOT EXISTS erased_tasks
 (

@@ -75,4 +75,7 @@ CREATE TABLE IF NOT EXISTS rollup_calls
 ENGINE = MergeTree
 PARTITION BY toMonday(start)
 ORDER BY (build, outcome, notEmpty(findings), tool)
-SETTINGS index_granularity = 512, fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS index_granularity = 512,
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
+    old_parts_lifetime = 1, cleanup_delay_period = 2, max_cleanup_delay_period = 4,
+    cleanup_delay_period_random_add = 1;

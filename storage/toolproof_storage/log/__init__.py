@@ -65,8 +65,11 @@ class Log(Protocol):
     def partition_of(self, task_id: str) -> int:
         """The partition whose reader judges this task."""
 
-    def lag(self) -> int:
-        """Records appended and not yet committed. Raises `Unavailable`."""
+    def ends(self) -> dict[int, int]:
+        """By partition, the position after the last record. Raises `Unavailable`."""
+
+    def lag(self, up_to: dict[int, int] | None = None) -> int:
+        """Records not yet committed: all, or those before earlier `ends`. Raises `Unavailable`."""
 
     def reader(self) -> Reader: ...
 

@@ -3,7 +3,8 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaProducer, TopicPartition
@@ -71,25 +72,21 @@ class KafkaLog:
     def partition_of(self, task_id: str) -> int:
         return key_hash(task_id) % (self._partitions or self._count_partitions())
 
-    def lag(self) -> int:
-        timeout_ms = self.settings.timeout_ms
-        partitions = [
-            TopicPartition(self.settings.topic, each) for each in range(self._count_partitions())
-        ]
-        if not self._offsets_lock.acquire(timeout=timeout_ms / 1000):
-            raise Unavailable(f"Kafka at {self.settings.brokers} is not answering.")
-        try:
-            with translated(self.settings):
-                consumer = self._offsets.get()
-                # In this order, a commit between the two requests cannot hide a record.
-                done = committed_offsets(consumer, partitions, timeout_ms)
-                ends = consumer.end_offsets(partitions)
-                behind = [each for each in partitions if done.get(each) != ends[each]]
-                starts = consumer.beginning_offsets(behind)
-        finally:
-            self._offsets_lock.release()
+    def ends(self) -> dict[int, int]:
+        with self._asking() as (consumer, partitions):
+            return {each.partition: end for each, end in consumer.end_offsets(partitions).items()}
+
+    def lag(self, up_to: dict[int, int] | None = None) -> int:
+        with self._asking() as (consumer, partitions):
+            # In this order, a commit between the two requests cannot hide a record.
+            done = committed_offsets(consumer, partitions, self.settings.timeout_ms)
+            ends = consumer.end_offsets(partitions)
+            behind = [each for each in partitions if done.get(each) != ends[each]]
+            starts = consumer.beginning_offsets(behind)
         # An offset past the end is left from an earlier topic of this name.
         valid = {each: offset for each, offset in done.items() if offset <= ends[each]}
+        if up_to:
+            ends = {each: min(end, up_to.get(each.partition, 0)) for each, end in ends.items()}
         return sum(max(0, ends[each] - max(valid.get(each, 0), starts[each])) for each in behind)
 
     def reader(self) -> Reader:
@@ -101,6 +98,20 @@ class KafkaLog:
     def close(self) -> None:
         self._producer.close()
         self._offsets.close()
+
+    @contextmanager
+    def _asking(self) -> Iterator[tuple[Any, list[Any]]]:
+        """The consumer that asks for offsets, and every partition."""
+        partitions = [
+            TopicPartition(self.settings.topic, each) for each in range(self._count_partitions())
+        ]
+        if not self._offsets_lock.acquire(timeout=self.settings.timeout_ms / 1000):
+            raise Unavailable(f"Kafka at {self.settings.brokers} is not answering.")
+        try:
+            with translated(self.settings):
+                yield self._offsets.get(), partitions
+        finally:
+            self._offsets_lock.release()
 
     def _count_partitions(self) -> int:
         with translated(self.settings):

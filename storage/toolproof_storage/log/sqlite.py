@@ -102,9 +102,19 @@ class SqliteLog:
     def partition_of(self, task_id: str) -> int:
         return 0
 
-    def lag(self) -> int:
+    def ends(self) -> dict[int, int]:
         with self._reading.turn() as db:
-            return int(db.execute(_LAG).fetchall()[0][0])
+            return {
+                0: db.execute("SELECT ifnull(max(position), 0) + 1 FROM records").fetchall()[0][0]
+            }
+
+    def lag(self, up_to: dict[int, int] | None = None) -> int:
+        with self._reading.turn() as db:
+            if up_to:
+                count = db.execute("SELECT count() FROM records WHERE position < ?", [up_to[0]])
+            else:
+                count = db.execute(_LAG)
+            return int(count.fetchall()[0][0])
 
     def reader(self) -> "SqliteReader":
         self._tenure += 1

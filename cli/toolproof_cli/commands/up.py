@@ -1,0 +1,28 @@
+"""`toolproof up`."""
+
+from typing import Annotated
+
+from msgspec import structs
+from typer import Option
+
+from toolproof_cli.options import DataDir, Host, Port
+from toolproof_cli.settings import load_settings
+
+
+def command(
+    demo: Annotated[
+        bool, Option("--demo", help="Run a scripted agent too, in a store of its own.")
+    ] = False,
+    host: Host = None,
+    port: Port = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run the collector, the processor and the dashboard in one process."""
+    from toolproof_cli.serve import serve
+    from toolproof_cli.services import Role
+
+    settings = load_settings(host=host, port=port, data_dir=data_dir)
+    if demo:
+        folder = settings.folder / "demo"
+        settings = structs.replace(settings, data_dir=folder, kafka=None, clickhouse=None)
+    serve(settings, Role.ALL, demo=demo)

@@ -1,0 +1,22 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+DataDir = Annotated[
+    Path | None,
+    Option(
+        "--data-dir", help="The embedded store's folder.", show_default="~/.local/share/toolproof"
+    ),
+]
+Url = Annotated[str | None, Option("--url", help="A running server.", show_default="TOOLPROOF_URL")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Host = Annotated[
+    str | None,
+    Option(
+        "--host", help="Any but a loopback address needs both tokens.", show_default="127.0.0.1"
+    ),
+]
+Port = Annotated[int | None, Option("--port", help="0 takes a free one.", show_default="4318")]
