@@ -56,10 +56,9 @@ window.toolproof = window.toolproof || {};
     );
   };
 
-  // Uncontrolled, so that a refresh leaves alone what is being typed.
+  // Uncontrolled, so that a refresh leaves alone what is being typed. navigation.js resets it.
   window.toolproof.Field = ({ name, value, label, placeholder, className, rows }) =>
     h(rows ? "textarea" : "input", {
-      key: value,
       defaultValue: value,
       "aria-label": label,
       autoComplete: "off",

@@ -9,6 +9,7 @@ window.dash_clientside = window.dash_clientside || {};
   // What to do once the requested page is drawn. Null for a refresh, which must move nothing.
   let arrival = null;
   let requests = 0;
+  let due = 0;
 
   const prefer = (name, value) => {
     root.dataset[name] = value;
@@ -145,6 +146,7 @@ window.dash_clientside = window.dash_clientside || {};
   const send = window.fetch;
   window.fetch = async (...args) => {
     requests += 1;
+    const began = Date.now();
     let answer;
     try {
       answer = await send(...args);
@@ -152,19 +154,25 @@ window.dash_clientside = window.dash_clientside || {};
       return answer;
     } finally {
       requests -= 1;
+      // A slow page refreshes less often, so that an open tab never keeps the server busy.
+      due = Date.now() + Math.max(REFRESH_MS, Math.min(10 * (Date.now() - began), 12 * REFRESH_MS));
       root.toggleAttribute("data-offline", !answer?.ok);
       if (!answer?.ok) delete root.dataset.loading;
     }
   };
 
+  // A refresh waits while it would move or remove what the user is looking at.
   const inUse = () =>
     !getSelection().isCollapsed ||
-    document.querySelector("details.menu[open], .dragcover, #ran > *");
+    document.querySelector("details.menu[open], .dragcover, #ran > *, .filling :focus") ||
+    document.querySelector(".filling .ag-body-viewport")?.scrollTop > 0;
 
   setInterval(() => {
     const live = root.dataset.live !== "off" && document.querySelector("[data-refresh]");
-    if (live && !document.hidden && !requests && !inUse()) app.ask("page");
-  }, REFRESH_MS);
+    const waiting = Boolean(live && inUse());
+    root.toggleAttribute("data-waiting", waiting);
+    if (live && !waiting && !document.hidden && !requests && Date.now() >= due) app.ask("page");
+  }, 1000);
 
   window.dash_clientside.navigation = {
     start() {
@@ -183,6 +191,11 @@ window.dash_clientside = window.dash_clientside || {};
       requestAnimationFrame(() => {
         if (!samePage) document.getElementById("page").focus({ preventScroll: true });
         scrollTo(0, scroll);
+        document.querySelector(".filling .ag-body-viewport")?.scrollTo(0, 0);
+        for (const field of document.querySelectorAll("input, textarea")) {
+          const inHand = samePage && field === document.activeElement;
+          if (!inHand) field.value = field.defaultValue;
+        }
         app.reveal();
       });
     },

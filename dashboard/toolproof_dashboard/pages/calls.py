@@ -74,11 +74,10 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
     ]
     events = {"rowClicked": "open", "cellKeyDown": "open"}
     rows = [_row(view, call) for call in found.calls]
+    paged = " on this page" if cursor or found.next else ""
     paging = box(
         "row",
-        text(
-            f"{counted(len(rows), 'call')}{' on this page' if cursor or found.next else ''}, newest first"
-        ),
+        text(f"{counted(len(rows), 'call')}{paged}, newest first"),
         text(None, "push"),
         cursor and link("← Newest", view.here(), "button"),
         found.next and link("Older →", view.here(cursor=found.next), "button"),

@@ -19,6 +19,7 @@ from toolproof_storage.errors import Refused, StorageError, Unavailable
 from toolproof_storage.reads import READY_QUERIES
 from toolproof_storage.sandbox import run_readonly
 
+_ABOUT = "Read-only ClickHouse SQL on calls, events, tool_metrics and rejects. Times are UTC."
 _MOST_ROWS = 1000
 _MOST_CHARACTERS = 1000
 # Every value comes as a string, so that no integer loses digits in the browser.
@@ -35,13 +36,13 @@ def page(context: Context, view: View) -> Page:
     editor = form(
         view.here(sql=None),
         "card padded stack",
-        Field("sql", "SQL", sql or READY_QUERIES[0].sql.strip(), rows=11),
+        Field("sql", "SQL", sql or READY_QUERIES[0].sql.strip(), rows=9),
         box(
             "row",
             html.Button("Run", className="primary"),
             text([html.Kbd("Ctrl"), " ", html.Kbd("Enter")], "muted"),
             text(
-                "Read-only ClickHouse SQL on calls, events, tool_metrics and rejects. Times are UTC.",
+                _ABOUT,
                 "muted small push",
             ),
         ),
@@ -79,7 +80,7 @@ def _result(context: Context, view: View, sql: str) -> Node:
     for n, (name, kind) in enumerate(zip(names, types, strict=True)):
         longest = max(len(name), *(len(row[f"c{n}"]) for row in rows))
         column = grid_column(
-            f"c{n}", name, min(8 * longest + 32, 480), headerTooltip=kind, tooltipField=f"c{n}"
+            f"c{n}", name, min(7 * longest + 40, 340), headerTooltip=kind, tooltipField=f"c{n}"
         )
         if _NUMERIC.match(kind):
             column["type"] = "rightAligned"

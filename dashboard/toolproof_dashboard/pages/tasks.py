@@ -31,9 +31,7 @@ def page(context: Context, view: View) -> Page:
         return scoped_page(context, view, "Tasks", _draw, filters=FILTERS)
     filters = Filters.from_query([each for each in view.params if each[0] in SCOPE])
     found = find_tasks(context.store, filters, wanted, limit=_MOST_TASKS)
-    head = toolbar.heading(
-        "Tasks", toolbar.chips(view, ("find", *SCOPE)), toolbar.zone_button(view)
-    )
+    head = toolbar.heading("Tasks", toolbar.chips(view, SCOPE), toolbar.zone_button(view))
     missing = state(
         "No task found",
         html.P("No task id, call id, case or run holds that text, at any time.", className="muted"),

@@ -138,7 +138,7 @@ def _when(
     if scope.end - group.last_seen > near:
         return view.span(rose or group.first_seen, group.last_seen)
     if rose:
-        return f"up since {view.clock(rose)}"
+        return f"worse since {view.clock(rose)}"
     if group.first_seen - scope.start < near:
         return f"since {view.clock(group.first_seen)} or before"
     return f"since {view.clock(group.first_seen)}"

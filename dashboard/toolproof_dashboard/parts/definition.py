@@ -7,7 +7,17 @@ from typing import Any, cast
 from dash import html
 
 from toolproof_dashboard.formats import counted
-from toolproof_dashboard.parts.basics import Node, badge, box, card, fold, nothing, notice, text
+from toolproof_dashboard.parts.basics import (
+    Node,
+    badge,
+    box,
+    card,
+    fold,
+    nothing,
+    notice,
+    prose,
+    text,
+)
 from toolproof_dashboard.parts.changes import changes
 from toolproof_dashboard.parts.native import Code, json_code
 from toolproof_dashboard.view import View

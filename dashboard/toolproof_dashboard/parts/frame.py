@@ -51,7 +51,7 @@ def _about_range(view: View, scope: Scope) -> Node:
     if made_up := scope.made_up:
         if made_up.first < scope.end and made_up.last >= scope.start:
             said.append("Imported calls here have made-up times: only their order is real.")
-        elif not view.get("from") and not view.get("to"):
+        elif view.path in ("/", "/tasks") and not view.get("from") and not view.get("to"):
             said.append("Imported calls with made-up times lie outside this range. ")
             said.append(link("Show them", view.here(**between(*around(made_up)))))
     return notice(*said) if said else None

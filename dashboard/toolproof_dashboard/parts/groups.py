@@ -1,7 +1,6 @@
 """The tables of causes and of findings, which the tool's page shares with their own pages."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from dash import html
 
@@ -68,7 +67,6 @@ def causes_table(
                 counted(group.false_successes, "false success", "false successes"),
             ),
             next_step(group.cause, group.error_class),
-            _example(view, group),
         )
         rows.append(
             [
@@ -100,7 +98,7 @@ def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = 
             else counted(group.count, group.per)
         )
         rule = [link(group.rule, href, "plain strong"), " ", text(group.key, "mono muted")]
-        about = box("small muted under", f"{group.fix} ", _example(view, group))
+        about = box("small muted under", group.fix)
         rows.append(
             [
                 tool_link(view, group.tool),
@@ -119,19 +117,11 @@ def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = 
     return table(columns[first:], (row[first:] for row in rows))
 
 
-def _example(view: View, group: CauseGroup | FindingGroup) -> html.A:
-    example = group.example
-    return link(
-        "Latest call", view.call_link(example.task_id, example.call_id), "unbroken", example.text
-    )
-
-
 def _seen(view: View, group: CauseGroup | FindingGroup, **evidence: str) -> list[Node]:
-    def when(time: datetime, said: str) -> html.Span:
-        return text(said, "muted", view.exact(time))
-
+    latest = group.example
+    href = view.call_link(latest.task_id, latest.call_id)
     return [
         count(group.tasks, view.link("/tasks", tool=group.tool, **evidence)),
-        when(group.first_seen, view.clock(group.first_seen)),
-        when(group.last_seen, view.ago(group.last_seen)),
+        text(view.clock(group.first_seen), "muted", view.exact(group.first_seen)),
+        link(view.ago(group.last_seen), href, title=f"Open the latest call: {latest.text}"),
     ]

@@ -18,8 +18,8 @@ from toolproof_dashboard.parts.basics import (
     text,
 )
 from toolproof_dashboard.parts.native import Field
-from toolproof_dashboard.scope import PRESETS, Scope
-from toolproof_dashboard.view import View
+from toolproof_dashboard.scope import ALL_TIME, PRESETS, Scope
+from toolproof_dashboard.view import RANGE, View
 from toolproof_storage.reads import Facets
 
 # The menu draws this many values of each kind. Any other can be typed as a filter.
@@ -32,10 +32,14 @@ def heading(title: str, beside: Node = None, *controls: Node) -> html.Div:
 
 def live_button() -> html.Button:
     """A page refreshes only while it has this button."""
-    label = [text("Live", "when-live"), text("Paused", "when-paused", "Paused")]
+    label = [
+        text("Live", "when-live"),
+        text("Waiting", "when-waiting"),
+        text("Paused", "when-paused"),
+    ]
     return html.Button(
         label,
-        title="Pause or resume the refresh every 10 seconds",
+        title="Pause or resume refreshing. It waits while you select, scroll a list or use a menu",
         className="live",
         **attributes(data_action="live", data_refresh=""),
     )
@@ -51,21 +55,18 @@ def range_menu(view: View, scope: Scope) -> html.Details:
         choice(name, view.here(**{"from": key, "to": None}), current=key == scope.preset)
         for key, name in PRESETS.items()
     ]
-    fields = [
-        html.Label([name, Field(name.lower(), name, f"{view.local(time):%Y-%m-%d %H:%M:%S}")])
-        for name, time in (("From", scope.start), ("To", scope.end))
-    ]
+    ends = [f"{view.local(time):%Y-%m-%d %H:%M:%S}" for time in (scope.start, scope.end)]
     if scope.filters.end_us is None:
-        # Values that stand still, as a refresh would otherwise replace the fields.
-        start = view.get("from") or scope.preset or ""
-        fields = [
-            html.Label([n, Field(n.lower(), n, v)]) for n, v in (("From", start), ("To", "now"))
-        ]
+        ends = [scope.preset if scope.preset and scope.preset != ALL_TIME else ends[0], "now"]
+    fields = [
+        html.Label([name.title(), Field(name, name.title(), value)])
+        for name, value in zip(RANGE, ends, strict=True)
+    ]
     own = form(
         view.here(**{"from": None, "to": None}),
         "stack",
         *fields,
-        text(f"Such as {view.local(view.now):%Y-%m-%d} 09:30, or now-2h", "muted small"),
+        text(f"In {view.zone_name(scope.end)}, or such as now-2h", "muted small"),
         html.Button("Apply", className="primary"),
     )
     return menu([text(None, "icon clock"), label], box("range", html.Div(presets), own))

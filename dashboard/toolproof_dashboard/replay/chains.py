@@ -22,7 +22,8 @@ class Chain:
             return f"{attempts}, the last succeeded"
         if any(call.outcome != "failure" for call in self.calls):
             return attempts
-        return f"{attempts}, all failed for {'one cause' if len(causes) == 1 else f'{len(causes)} causes'}"
+        reasons = "one cause" if len(causes) == 1 else f"{len(causes):,} causes"
+        return f"{attempts}, all failed for {reasons}"
 
 
 def chains_of(calls: Sequence[Call]) -> list[Chain]:

@@ -83,7 +83,7 @@ def waterfall(calls: Sequence[Call], chains: Sequence[Chain]) -> Component:
         grid_column(
             "duration",
             "Duration",
-            76,
+            84,
             type="rightAligned",
             cellClass="muted number",
             hide=all(call.duration_ms is None for call in calls),
