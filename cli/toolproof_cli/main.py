@@ -8,9 +8,13 @@ from importlib.util import find_spec
 COMMANDS = {
     "up": "up",
     "import": "import_files",
+    "report": "report",
+    "export": "export",
+    "compare": "compare",
     "collect": "collect",
     "process": "process",
     "dashboard": "dashboard",
+    "sql": "sql",
     "rebuild": "rebuild",
     "erase": "erase",
     "demo": "demo",

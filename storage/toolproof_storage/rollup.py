@@ -43,7 +43,7 @@ class _Tag(Struct):
 
 
 def refresh_rollup(
-    store: Store, *, budget_s: float = 2.0, quiet_s: int = QUIET_S, least_rows: int = LEAST_ROWS
+    store: Store, *, budget_s: float = 10.0, quiet_s: int = QUIET_S, least_rows: int = LEAST_ROWS
 ) -> bool:
     """Build what is missing or out of date, newest day first. Returns whether more is left.
 
@@ -140,7 +140,8 @@ def _split_tags(store: Store, calls: str) -> tuple[list[str], list[str]]:
     tags = Query(store).rows(
         _Tag,
         f"SELECT key, uniqUpTo({_MAX_TAG_COMBINATIONS})(value) AS variety "
-        f"FROM (SELECT tags FROM {calls}) ARRAY JOIN mapKeys(tags) AS key, mapValues(tags) AS value "
+        f"FROM (SELECT tags FROM {calls}) "
+        "ARRAY JOIN mapKeys(tags) AS key, mapValues(tags) AS value "
         f"GROUP BY key ORDER BY variety, key LIMIT {_MAX_TAG_KEYS}",
     )
     if len(tags) == _MAX_TAG_KEYS:

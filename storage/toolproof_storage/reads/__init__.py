@@ -4,13 +4,21 @@ Each function takes a `Store`, may block, and raises `Unavailable` or `StorageEr
 results are in UTC. Counts and rates are in `toolproof_rules.metrics`.
 """
 
-from toolproof_storage.reads.definitions import Definition, Version, catalog
+from toolproof_storage.reads.cases import CaseDifference, Side
+from toolproof_storage.reads.definitions import (
+    Definition,
+    Usage,
+    Version,
+    catalog,
+    validation_by_agent,
+)
 from toolproof_storage.reads.filters import PARAMETERS, FilterError, Filters
 from toolproof_storage.reads.groups import CauseGroup, Example, FindingGroup, causes, findings
 from toolproof_storage.reads.inventory import Facets, Reject, Rejects, Run, facets, rejects, runs
 from toolproof_storage.reads.listing import CallPage, calls
+from toolproof_storage.reads.pairing import Comparison, Shift, UnknownRun, compare
 from toolproof_storage.reads.ready_queries import READY_QUERIES, ReadyQuery
-from toolproof_storage.reads.rows import Call, FindingDetail
+from toolproof_storage.reads.rows import Call, FindingDetail, call_link
 from toolproof_storage.reads.tasks import (
     CallDetail,
     Payloads,
@@ -36,7 +44,9 @@ __all__ = [
     "Call",
     "CallDetail",
     "CallPage",
+    "CaseDifference",
     "CauseGroup",
+    "Comparison",
     "Definition",
     "Example",
     "Facets",
@@ -52,13 +62,19 @@ __all__ = [
     "Rejects",
     "Run",
     "Series",
+    "Shift",
+    "Side",
     "TimeRange",
     "ToolMetrics",
+    "UnknownRun",
+    "Usage",
     "Version",
     "call_detail",
+    "call_link",
     "calls",
     "catalog",
     "causes",
+    "compare",
     "facets",
     "findings",
     "metrics",
@@ -68,5 +84,6 @@ __all__ = [
     "series",
     "task_calls",
     "time_range",
+    "validation_by_agent",
     "with_payloads",
 ]

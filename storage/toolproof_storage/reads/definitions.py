@@ -5,10 +5,13 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, Struct
 
+from toolproof_rules.metrics import Counts
 from toolproof_schema.events import ToolEvent
 from toolproof_schema.times import from_micros, to_micros
+from toolproof_storage.reads.counters import COUNTED, COUNTERS, COUNTS
 from toolproof_storage.reads.filters import Filters
 from toolproof_storage.reads.query import Query
+from toolproof_storage.reads.source import source
 from toolproof_storage.store import Store
 
 # Two deployments that disagree can flip a definition for ever.
@@ -30,6 +33,15 @@ class Definition(Struct, frozen=True):
     @property
     def latest(self) -> Version:
         return self.versions[-1]
+
+
+class Usage(Struct, frozen=True):
+    """One agent's calls of one tool."""
+
+    tool: str
+    agent: str
+    counts: Counts
+    causes: dict[str, int]  # Of its validation failures.
 
 
 def catalog(store: Store, filters: Filters) -> list[Definition]:
@@ -61,3 +73,19 @@ def catalog(store: Store, filters: Filters) -> list[Definition]:
             Version(since, event.description or "", event.parameters, event.domain or "")
         )
     return [Definition(*key, versions[key]) for key in sorted(versions)]
+
+
+def validation_by_agent(store: Store, filters: Filters) -> dict[str, list[Usage]]:
+    """By tool, how each agent's calls of it have fared: the measure of its definition."""
+    query = Query(store)
+    invalid, _ = COUNTERS["validation_failures"]
+    rows = query.rows(
+        Usage,
+        f"""SELECT tool, agent, {COUNTS} AS counts,
+            sumMapIf(map(toString(cause), weight), {invalid}) AS causes
+        FROM {source(query, filters, f"tool, agent, cause, {COUNTED}")} GROUP BY tool, agent""",
+    )
+    by_tool: dict[str, list[Usage]] = {}
+    for row in rows:
+        by_tool.setdefault(row.tool, []).append(row)
+    return by_tool

@@ -13,7 +13,7 @@ from toolproof_storage.reads.coverage import DAY_S, coverage
 from toolproof_storage.reads.filters import END_OF_TIME_US, FilterError, Filters
 from toolproof_storage.reads.query import Query, moment, numbers
 from toolproof_storage.reads.rows import CALL_COLUMNS, Call
-from toolproof_storage.reads.source import source
+from toolproof_storage.reads.source import matching_days
 from toolproof_storage.store import Store
 
 _KEY = "hour, task_key, call_id"
@@ -90,14 +90,6 @@ def _windows(store: Store, filters: Filters) -> Iterator[tuple[str, int]]:
             return
         within = f"hour < {start} AND toStartOfDay(hour) IN {numbers(days)}"
         target *= _GROWTH
-
-
-def matching_days(store: Store, filters: Filters) -> set[int]:
-    """The starts of the days that may have matching calls, as far as the roll-up can tell."""
-    query = Query(store)
-    groups = source(query, filters.replace(q="", case=""), "started_at")
-    days = query.lines(f"SELECT DISTINCT toUInt32(toStartOfDay(started_at)) FROM {groups}")
-    return set(map(int, days))
 
 
 def _read_cursor(cursor: str) -> _Position:

@@ -1,8 +1,7 @@
 """Running one read: its users' values go in as parameters, and typed rows come out."""
 
 from collections.abc import Iterable
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -15,6 +14,7 @@ _SETTINGS = (
     "prefer_column_name_to_alias = 1, output_format_json_quote_64bit_integers = 0, "
     "output_format_json_escape_forward_slashes = 0, date_time_output_format = 'iso', "
     "output_format_json_named_tuples_as_objects = 0, output_format_parallel_formatting = 0, "
+    "format_csv_null_representation = '', "
     # Compiling costs 40 ms a time, which these queries never win back.
     "compile_expressions = 0, compile_aggregate_expressions = 0, compile_sort_description = 0"
 )
@@ -36,7 +36,7 @@ class Query:
 
     def rows(self, kind: type[T], sql: str) -> list[T]:
         """Run the statement. Its column names are the fields of `kind`."""
-        return _decoder(kind).decode_lines(self.raw(sql, "JSONEachRow"))
+        return msgspec.json.Decoder(kind).decode_lines(self.raw(sql, "JSONEachRow"))
 
     def lines(self, sql: str) -> list[bytes]:
         """Run a statement whose one column holds one line of text a row, byte for byte."""
@@ -53,8 +53,3 @@ def moment(micros: int) -> str:
 def numbers(values: Iterable[int]) -> str:
     """The right side of an `IN`."""
     return f"[{', '.join(f'{value:d}' for value in values)}]"
-
-
-@cache
-def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)

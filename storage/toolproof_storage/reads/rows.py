@@ -1,6 +1,7 @@
 """A judged call, as reads return it."""
 
 from datetime import datetime
+from urllib.parse import urlencode
 
 from msgspec import Struct
 
@@ -71,3 +72,8 @@ class Call(Struct, frozen=True):
 CALL_COLUMNS = ", ".join(
     f"toBool({LOST}) AS lost" if name == "lost" else f"`{name}`" for name in Call.__struct_fields__
 )
+
+
+def call_link(task_id: str, call_id: str) -> str:
+    """The dashboard's path to a call's replay."""
+    return f"/task?{urlencode({'task_id': task_id, 'call_id': call_id})}"

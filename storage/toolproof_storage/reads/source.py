@@ -5,6 +5,7 @@ from toolproof_storage.reads.counters import FINISHED
 from toolproof_storage.reads.coverage import DAY_S, coverage, spans_of
 from toolproof_storage.reads.filters import END_OF_TIME_US, Filters
 from toolproof_storage.reads.query import Query, numbers
+from toolproof_storage.store import Store
 
 # In `dropped_tags`, stands for every key.
 ALL_TAGS = ""
@@ -53,6 +54,14 @@ def source(
             f"WHERE build IN {numbers(builds)} AND {of_kinds(query, filters, replays=replays)}"
         )
     return f"({' UNION ALL '.join(parts)})"
+
+
+def matching_days(store: Store, filters: Filters) -> set[int]:
+    """The starts of the days that may have matching calls, as far as the roll-up can tell."""
+    query = Query(store)
+    groups = source(query, filters.replace(q="", case=""), "started_at")
+    days = query.lines(f"SELECT DISTINCT toUInt32(toStartOfDay(started_at)) FROM {groups}")
+    return set(map(int, days))
 
 
 def _plan(query: Query, filters: Filters, step_s: int) -> tuple[set[int], list[int]]:

@@ -1,6 +1,7 @@
 """One task's calls, and the payloads and events behind them."""
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,6 +16,16 @@ from toolproof_storage.store import Store
 # About how many bytes of payloads, and how many calls, one query fetches.
 _BATCH_BYTES = 16 * 1024 * 1024
 _BATCH_CALLS = 5000
+
+
+class _Sized(Protocol):
+    @property
+    def args_bytes(self) -> int: ...
+    @property
+    def result_bytes(self) -> int: ...
+
+
+S = TypeVar("S", bound=_Sized)
 
 
 class Payloads(Struct, frozen=True):
@@ -73,7 +84,7 @@ def call_detail(store: Store, task_id: str, call_id: str) -> CallDetail | None:
 
 def with_payloads(store: Store, calls: Sequence[Call]) -> Iterator[tuple[Call, Payloads]]:
     """Pair calls of one task with their payloads, which are fetched a batch at a time."""
-    for batch in _batches(calls):
+    for batch in batches(calls):
         query = Query(store)
         hours = {to_micros(call.started_at) // HOUR_US * 3600 for call in batch}
         lines = query.lines(
@@ -87,7 +98,8 @@ def with_payloads(store: Store, calls: Sequence[Call]) -> Iterator[tuple[Call, P
             yield call, msgspec.json.decode(events.get(call.event_id, b"{}"), type=Payloads)
 
 
-def _batches(calls: Sequence[Call]) -> Iterator[Sequence[Call]]:
+def batches(calls: Sequence[S]) -> Iterator[Sequence[S]]:
+    """Split calls so that the payloads of each part are a modest read."""
     start = size = 0
     for end, call in enumerate(calls, 1):
         size += call.args_bytes + call.result_bytes

@@ -17,7 +17,7 @@ from toolproof_storage.store import Store
 
 _STEPS_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, DAY_S, 7 * DAY_S, 30 * DAY_S)
 _DOMAINS = list(get_args(Domain))
-# The time, the domain and whether it is a guess, in one number: argMax of a tuple is ten times slower.
+# The time, the domain and whether it is a guess, in one number: argMax of a tuple is far slower.
 _LATEST_DOMAIN = (
     "maxIf(toUnixTimestamp64Micro(started_at) * 16 "
     f"+ indexOf({_DOMAINS}, domain) * 2 + domain_guessed, domain != '')"

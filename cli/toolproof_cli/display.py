@@ -1,0 +1,44 @@
+"""Printing recorded text to a terminal, as text."""
+
+import re
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+# A pipe has no width, and nothing that goes into one should be wrapped or cut.
+_PIPE_COLUMNS = 10_000
+_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
+
+
+def console() -> Console:
+    """Reads no markup or emoji codes in what it prints."""
+    width = None if sys.stdout.isatty() else _PIPE_COLUMNS
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def plain(text: str, limit: int = 200) -> str:
+    """On one line, cut short, and with each character that could drive a terminal spelled out."""
+    flat = " ".join(text.split())
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in flat[:limit])
+    return shown + "…" if len(flat) > limit else shown
+
+
+def without_controls(utf8: bytes) -> bytes:
+    """For output that keeps its own lines and tabs."""
+    return _CONTROL_BYTES.sub("\N{REPLACEMENT CHARACTER}".encode(), utf8)
+
+
+def table(left: list[str], right: list[str]) -> Table:
+    """A table with these columns of text, then these of numbers."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in left:
+        grid.add_column(heading, overflow="fold")
+    for heading in right:
+        grid.add_column(heading, justify="right", overflow="fold")
+    return grid
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,14 @@
+"""The read API: every route under /api but /api/status."""
+
+from fastapi import APIRouter
+
+from toolproof_dashboard.api import calls, export, summaries
+from toolproof_storage.store import Store
+
+
+def router(store: Store) -> APIRouter:
+    """Bad input is answered here with a 4xx. `Unavailable` is left for the app to answer."""
+    routes = APIRouter(prefix="/api", tags=["read"])
+    for module in (summaries, calls, export):
+        module.add_routes(routes, store)
+    return routes

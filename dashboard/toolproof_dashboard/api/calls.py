@@ -1,0 +1,64 @@
+"""Routes that give single calls."""
+
+from collections.abc import Iterator
+
+from fastapi import APIRouter
+from msgspec import Struct
+from msgspec.json import encode
+
+from toolproof_dashboard.api import shapes
+from toolproof_dashboard.api.routing import Asked, Limit, Name, NotFound, get, stream
+from toolproof_storage import reads
+from toolproof_storage.store import Store
+
+_CHUNK_BYTES = 1024 * 1024
+
+
+class _Paging(Struct):
+    limit: Limit = 100
+    cursor: str = ""
+
+
+class _OneTask(Struct):
+    task_id: Name
+
+
+class _OneCall(Struct):
+    call_id: Name
+    task_id: str = ""  # As in an event, it is the call's id by default.
+
+
+def add_routes(routes: APIRouter, store: Store) -> None:
+    @get(routes, "/calls", _Paging, shapes.CallsAnswer)
+    def calls(asked: Asked[_Paging]) -> object:
+        """A page of calls, newest first. Pass `next` as `cursor` for the page after."""
+        page = reads.calls(store, asked.filters, limit=asked.args.limit, cursor=asked.args.cursor)
+        return {"calls": list(map(shapes.call_summary, page.calls)), "next": page.next}
+
+    @get(routes, "/call", _OneCall, shapes.CallWithEvents, filtered=False)
+    def call(asked: Asked[_OneCall]) -> object:
+        """One call with its payloads and events. A payload that was not captured is left out."""
+        task_id, call_id = asked.args.task_id or asked.args.call_id, asked.args.call_id
+        detail = reads.call_detail(store, task_id, call_id)
+        if detail is None:
+            raise NotFound(f"There is no call {call_id!r} in task {task_id!r}.")
+        return shapes.call_with_payloads(detail.call, detail.payloads) | {"events": detail.events}
+
+    @get(routes, "/task", _OneTask, shapes.TaskAnswer, filtered=False)
+    def task(asked: Asked[_OneTask]) -> object:
+        """All calls of one task in order, with their payloads."""
+        found = reads.task_calls(store, asked.args.task_id)
+        if not found:
+            raise NotFound(f"There is no task {asked.args.task_id!r}.")
+        return stream(_task_json(store, found), "application/json")
+
+
+def _task_json(store: Store, calls: list[reads.Call]) -> Iterator[bytes]:
+    chunk = bytearray(b'{"task_id":%b,"calls":[' % encode(calls[0].task_id))
+    for number, pair in enumerate(reads.with_payloads(store, calls)):
+        chunk += b"," if number else b""
+        chunk += encode(shapes.call_with_payloads(*pair))
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk + b"]}")

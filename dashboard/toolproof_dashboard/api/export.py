@@ -1,0 +1,82 @@
+"""The route that streams out events or calls."""
+
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import chain
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from msgspec import Struct
+from msgspec.json import Encoder
+
+from toolproof_dashboard.api.routing import Asked, get, stream
+from toolproof_dashboard.api.shapes import call_summary
+from toolproof_storage.reads import FilterError, Filters, exports
+from toolproof_storage.store import Store
+
+_MEDIA_TYPES = {
+    "jsonl": "application/x-ndjson",
+    "json": "application/json",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+}
+
+
+class _Export(Struct):
+    what: Literal["events", "calls"] | None = None
+    format: Literal["jsonl", "json", "csv", "parquet"] = "jsonl"
+
+
+def add_routes(routes: APIRouter, store: Store) -> None:
+    @get(routes, "/export", _Export, list(_MEDIA_TYPES.values()))
+    def export(asked: Asked[_Export]) -> Response:
+        """Events as stored (the default for `jsonl`), or judged calls in any of the formats.
+
+        With filters, the events are all those of the matching calls. With none, every event.
+        """
+        form = asked.args.format
+        what = asked.args.what or ("events" if form == "jsonl" else "calls")
+        if what == "events" and form != "jsonl":
+            raise FilterError(f"format: events come only as jsonl; export calls to get {form}")
+        writers = {
+            "jsonl": _json_lines,
+            "json": _json_array,
+            "csv": exports.calls_as_csv,
+            "parquet": _parquet,
+        }
+        write = exports.event_lines if what == "events" else writers[form]
+        response = stream(write(store, asked.filters), _MEDIA_TYPES[form])
+        response.headers["Content-Disposition"] = f'attachment; filename="toolproof-{what}.{form}"'
+        return response
+
+
+def _json_lines(store: Store, filters: Filters) -> Iterator[bytes]:
+    encoder = Encoder()
+    for calls in exports.call_rows(store, filters):
+        yield encoder.encode_lines(map(call_summary, calls))
+
+
+def _json_array(store: Store, filters: Filters) -> Iterator[bytes]:
+    before = b"[\n"
+    for lines in filter(None, _json_lines(store, filters)):
+        yield before + lines[:-1].replace(b"\n", b",\n")
+        before = b",\n"
+    yield b"[]\n" if before == b"[\n" else b"\n]\n"
+
+
+def _parquet(store: Store, filters: Filters) -> Iterator[bytes]:
+    # Loading these takes longer than the rest of the server's start.
+    from pyarrow import ipc, parquet
+
+    tables = (ipc.open_stream(part).read_all() for part in exports.calls_as_arrow(store, filters))
+    first = next(tables)
+    sink = BytesIO()
+    with parquet.ParquetWriter(sink, first.schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            if table.num_rows:
+                writer.write_table(table)
+            yield sink.getvalue()
+            # The writer keeps its own count of the bytes that it has written.
+            sink.seek(0)
+            sink.truncate()
+    yield sink.getvalue()

@@ -1,0 +1,113 @@
+"""Routes that sum many calls up."""
+
+from collections import Counter
+from datetime import datetime
+
+from fastapi import APIRouter
+from msgspec import Raw, Struct
+
+from toolproof_dashboard.api import shapes
+from toolproof_dashboard.api.routing import Asked, Limit, Name, NoArguments, get
+from toolproof_rules.metrics import add_up
+from toolproof_storage import reads
+from toolproof_storage.store import Store
+
+_VALIDATION_CAUSES = 50
+
+
+class _Limited(Struct):
+    limit: Limit = 200
+
+
+class _TwoRuns(Struct):
+    base: Name
+    other: Name
+    limit: Limit = 200
+
+
+class Causes(Struct):
+    causes: list[reads.CauseGroup]
+
+
+class Findings(Struct):
+    findings: list[reads.FindingGroup]
+
+
+class Tool(Struct):
+    """A tool's latest definition for one agent, beside how its calls have fared."""
+
+    tool: str
+    agent: str | None
+    description: str | None
+    parameters: Raw
+    domain: str | None
+    changed_at: list[datetime]
+    calls: int
+    validation_failure_rate: float | None
+    validation_causes: dict[str, int]
+
+
+class Tools(Struct):
+    tools: list[Tool]
+
+
+def add_routes(routes: APIRouter, store: Store) -> None:
+    @get(routes, "/metrics", NoArguments, shapes.MetricsAnswer)
+    def metrics(asked: Asked[NoArguments]) -> object:
+        """The five metrics, in total and by tool. A rate with nothing to count is null."""
+        found = reads.metrics(store, asked.filters)
+        tools = list(map(shapes.metric_set, found.tools))
+        return {"total": shapes.metric_set(found.total), "tools": tools}
+
+    @get(routes, "/causes", _Limited, Causes)
+    def causes(asked: Asked[_Limited]) -> Causes:
+        """Failures by tool and cause, the most frequent first."""
+        return Causes(reads.causes(store, asked.filters, limit=asked.args.limit))
+
+    @get(routes, "/findings", _Limited, Findings)
+    def findings(asked: Asked[_Limited]) -> Findings:
+        """Broken rules by key and tool, each with an example of its evidence, and its fix."""
+        return Findings(reads.findings(store, asked.filters, limit=asked.args.limit))
+
+    @get(routes, "/tools", NoArguments, Tools)
+    def tools(asked: Asked[NoArguments]) -> Tools:
+        """The latest recorded definition of each agent's tools, with their validation failures."""
+        return Tools(_tools(store, asked.filters))
+
+    @get(routes, "/compare", _TwoRuns, reads.Comparison)
+    def compare(asked: Asked[_TwoRuns]) -> reads.Comparison:
+        """Two runs, paired by case. The filter `run` does not apply."""
+        args = asked.args
+        return reads.compare(store, args.base, args.other, asked.filters, limit=args.limit)
+
+
+def _tools(store: Store, filters: reads.Filters) -> list[Tool]:
+    definitions = reads.catalog(store, filters)
+    if not definitions:
+        return []
+    usage = reads.validation_by_agent(store, filters)
+    tools = []
+    for definition in definitions:
+        # A definition that names no agent stands for every agent's calls of the tool.
+        used = [
+            each for each in usage.get(definition.tool, []) if definition.agent in ("", each.agent)
+        ]
+        causes: Counter[str] = Counter()
+        for each in used:
+            causes.update(each.causes)
+        counts = add_up(each.counts for each in used)
+        latest = definition.latest
+        tools.append(
+            Tool(
+                definition.tool,
+                definition.agent or None,
+                latest.description or None,
+                latest.parameters or Raw(b"null"),
+                latest.domain or None,
+                [version.since for version in definition.versions],
+                counts.calls,
+                counts.rate("validation_failure_rate"),
+                dict(causes.most_common(_VALIDATION_CAUSES)),
+            )
+        )
+    return tools
