@@ -19,8 +19,7 @@ def decode(text: bytes) -> Any:
         try:
             return msgspec.json.decode(text)
         except msgspec.DecodeError:
-            text.decode()  # If it is not UTF-8, that is the error to raise.
-            return decode_exact(repair(text))
+            return decode_exact(repair(text.decode("utf-8-sig").encode()))
     except RecursionError:
         raise ValueError("nested too deeply") from None
 

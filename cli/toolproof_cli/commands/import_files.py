@@ -75,7 +75,7 @@ class _Tally:
 
 def command(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Files, folders, or - for stdin.")
+        list[Path], typer.Argument(metavar="FILE", help="Files, folders, or - for stdin.")
     ],
     run: Annotated[
         str | None, typer.Option(metavar="NAME", help="A name for this batch of tasks.")

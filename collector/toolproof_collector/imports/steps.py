@@ -25,4 +25,6 @@ class Answer(NamedTuple):
 
 def as_text(value: object) -> str:
     """An id or name, or an empty string for anything that cannot be one."""
+    if isinstance(value, float) and value.is_integer():  # As data frames write an integer.
+        return str(int(value))
     return str(value) if isinstance(value, str | int) else ""

@@ -47,7 +47,8 @@ def convert(spans: Iterable[tuple[Scope, Any]], run: str | None = None) -> Conve
         if call.task_id is None or call.task_id == trace_id.hex():
             call.task_id = trace_id.hex()
         else:
-            place = SpanElsewhere(call.span, call.tool, started_us, span.end_time_unix_nano // 1000)
+            ended_us = max(span.end_time_unix_nano // 1000, started_us)
+            place = SpanElsewhere(call.span, call.tool, started_us, ended_us)
             elsewhere.setdefault(trace_id, []).append(place)
         call.run = run
         lines.append(encode(call))

@@ -71,13 +71,15 @@ class _Span(_Attributed):
     span_id: Any = ""
     parent_span_id: Any = ""
     name: str = ""
-    start_time_unix_nano: int = 0
-    end_time_unix_nano: int = 0
+    start_time_unix_nano: int | float = 0
+    end_time_unix_nano: int | float = 0
     events: list[_Event] = []
     status: _Status = msgspec.field(default_factory=_Status)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.start_time_unix_nano = int(self.start_time_unix_nano)
+        self.end_time_unix_nano = int(self.end_time_unix_nano)
         self.trace_id = _unhex(self.trace_id)
         self.span_id = _unhex(self.span_id)
         self.parent_span_id = _unhex(self.parent_span_id)
@@ -131,6 +133,8 @@ def _request(body: bytes) -> _Request:
             return msgspec.convert(_without_nulls(decode(body)), _Request, strict=False)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+    except OverflowError:
+        raise ValueError("a span's time is infinite") from None
 
 
 def _without_nulls(value: object) -> object:

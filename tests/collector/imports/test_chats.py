@@ -116,6 +116,7 @@ def test_tasks_are_named_for_people_and_told_apart_by_content_position_and_run()
     assert (first["case"], first["tags"], first["model"]) == ("9", {"trial": "2"}, "m")
     assert len({call["task_id"] for call in (first, second, in_run, changed)}) == 4
     assert (in_run["run"], first.get("run")) == ("night", None)
+    assert imported(record | {"task_id": 9.0}) == [first]
     assert imported(dict(reversed(record.items()))) == [first]
 
 

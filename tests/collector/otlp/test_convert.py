@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.otlp import TRACE, events_of, genai, pairs, request, span
+from toolproof_collector.otlp.json_encoding import read_spans
 
 
 def call_of(attributes, **more):
@@ -109,6 +110,12 @@ def test_repeated_definitions_are_one_event():
     listed = {"gen_ai.tool.definitions": '[{"type": "function", "name": "f"}]'}
     [first] = events_of(request(span(1, listed), span(2, listed, ms=(50, 60))))
     assert events_of(request(span(3, listed, ms=(70, 80)))) == [first]
+
+
+def test_json_takes_a_byte_order_mark_and_times_with_an_exponent():
+    body = request(span(1, genai("f"), startTimeUnixNano=1.75e18))
+    assert events_of(body)[0]["duration_ms"] == 10
+    assert len(list(read_spans(b"\xef\xbb\xbf" + body))) == 1
 
 
 def test_json_takes_upper_case_ids_nulls_and_unknown_fields():
