@@ -6,6 +6,7 @@ from typing import Any
 
 from dash import ALL, ClientsideFunction, Dash, Input, Output, html
 from flask import Response
+from msgspec import structs
 
 from toolproof_dashboard.context import Context
 from toolproof_dashboard.parts import states, toolbar
@@ -15,7 +16,7 @@ from toolproof_dashboard.replay import run_again
 from toolproof_dashboard.replay.pane import pane
 from toolproof_dashboard.scope import read_scope
 from toolproof_dashboard.shell import ROUTES, navigation, shell
-from toolproof_dashboard.view import View, read_view
+from toolproof_dashboard.view import SCOPE, View, read_view
 from toolproof_storage import reads
 from toolproof_storage.errors import StorageError, Unavailable
 
@@ -106,7 +107,10 @@ def _answer_on_server(app: Dash, context: Context) -> None:
         app.callback(Output(name, "children"), request, prevent_initial_call=True)(answer)
 
     def facets(view: View) -> Node:
-        filters = read_scope(context.store, view, ()).filters
+        if view.path == "/compare":
+            found = reads.facets(context.store, reads.Filters())
+            return toolbar.facet_choices(view, structs.replace(found, runs=[]))
+        filters = read_scope(context.store, view, SCOPE).filters
         return toolbar.facet_choices(view, reads.facets(context.store, filters))
 
     app.callback(

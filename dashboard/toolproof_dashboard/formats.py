@@ -3,7 +3,7 @@
 
 def points(change: float) -> str:
     """A signed change of a rate, in percentage points."""
-    return f"{change * 100:+.1f}".replace("-", "−")
+    return f"{change * 100:+.1f}".replace("-", "−") if round(change, 3) else "0.0"
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

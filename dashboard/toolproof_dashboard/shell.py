@@ -9,6 +9,7 @@ from toolproof_dashboard.context import Context
 from toolproof_dashboard.pages import (
     calls,
     causes,
+    compare,
     findings,
     overview,
     query,
@@ -37,6 +38,7 @@ ROUTES = {
     "/calls": Route(calls.page, "Calls"),
     "/tasks": Route(tasks.page, "Tasks"),
     "/task": Route(task.page, "Tasks"),
+    "/compare": Route(compare.page, "Compare"),
     "/query": Route(query.page, "SQL"),
 }
 

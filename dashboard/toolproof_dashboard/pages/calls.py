@@ -32,7 +32,7 @@ _PICKERS = {
 _EXPORTS = {
     "Calls as CSV": "csv",
     "Calls as JSON": "json",
-    "Events as JSON Lines": "events",
+    "Their events as JSON Lines": "jsonl",
 }
 
 

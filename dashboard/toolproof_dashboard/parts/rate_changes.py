@@ -1,0 +1,118 @@
+"""How rates moved between two runs, with their intervals."""
+
+from collections.abc import Callable, Sequence
+
+from dash import html
+
+from toolproof_dashboard.formats import points, words
+from toolproof_dashboard.parts.basics import Node, badge, box, rate, text
+from toolproof_dashboard.parts.tables import Column, table
+from toolproof_rules.comparison import COMPARED, Change
+
+# Given "base" or "other", the address of the calls behind that side of a change.
+Evidence = Callable[[Change, str], str]
+
+_TONES = {"worse": "bad", "better": "good"}
+_BY_TOOL = (
+    "success_rate",
+    "validation_failure_rate",
+    "same_cause_retry_rate",
+    "retry_rate",
+    "readback_failure_rate",
+)
+_LEAST_REACH = 0.05
+
+
+def totals_table(changes: Sequence[Change], evidence: Evidence) -> html.Table:
+    ends = [abs(end) for each in changes for end in (each.low, each.high) if end is not None]
+    reach = max([_LEAST_REACH, *ends])
+    columns = [
+        Column("Metric"),
+        Column("Base", 104, True),
+        Column("Other", 104, True),
+        Column("Change, pts", 96, True),
+        Column("95% interval", 136, True),
+        Column("", 240),
+        Column("Verdict", 128),
+    ]
+    rows = [
+        (
+            each.title if each.metric in COMPARED else ["Calls with ", html.Code(each.metric)],
+            rate(each.base, evidence(each, "base")),
+            rate(each.other, evidence(each, "other")),
+            "" if each.difference is None else points(each.difference),
+            text(_interval(each), "muted"),
+            _whisker(each, reach),
+            _verdict(each),
+        )
+        for each in changes
+    ]
+    return table(columns, rows)
+
+
+def by_tool(changes: Sequence[Change]) -> list[tuple[str, dict[str, Change]]]:
+    """The tools with a change beyond noise first, then those whose rates came nearest to one."""
+    tools: dict[str, dict[str, Change]] = {}
+    for each in changes:
+        if each.tool:
+            tools.setdefault(each.tool, {})[each.metric] = each
+
+    def rank(entry: tuple[str, dict[str, Change]]) -> tuple[bool, float, float]:
+        own = entry[1].values()
+        moved = [each for each in own if each.difference and each.verdict != "not_tested"]
+        nearest = min((1 if each.p_value is None else each.p_value for each in moved), default=2)
+        return (
+            all(each.verdict not in _TONES for each in own),
+            nearest,
+            -max(each.cases for each in own),
+        )
+
+    return sorted(tools.items(), key=rank)
+
+
+def tools_table(tools: Sequence[tuple[str, dict[str, Change]]], evidence: Evidence) -> html.Table:
+    columns = [Column("Tool"), *(Column(COMPARED[key].title, 184, True) for key in _BY_TOOL)]
+    rows = [
+        [text(tool, "clip strong", tool), *(_cell(own.get(key), evidence) for key in _BY_TOOL)]
+        for tool, own in tools
+    ]
+    return table(columns, rows)
+
+
+def _cell(change: Change | None, evidence: Evidence) -> Node:
+    if change is None or (change.base is None and change.other is None):
+        return rate(None)
+    style = "" if change.difference else "muted"
+    sides = [
+        rate(change.base, evidence(change, "base"), style),
+        text(" → ", "muted"),
+        rate(change.other, evidence(change, "other"), style),
+    ]
+    if not change.difference:
+        return sides
+    said = f"{points(change.difference)} ({_interval(change) or 'too little data'})"
+    beyond = change.verdict in _TONES
+    return [*sides, box("small muted", beyond and [_verdict(change), " "], said)]
+
+
+def _interval(change: Change) -> str:
+    if change.low is None or change.high is None:
+        return ""
+    return f"{points(change.low)} to {points(change.high)}"
+
+
+def _verdict(change: Change) -> Node:
+    if change.verdict in _TONES:
+        return badge(change.verdict, _TONES[change.verdict])
+    if change.base is None and change.other is None:
+        return None
+    return text(words(change.verdict), "unmeasured")
+
+
+def _whisker(change: Change, reach: float) -> Node:
+    """The interval on an axis with zero in the middle. It repeats the numbers beside it."""
+    if change.low is None or change.high is None or change.difference is None:
+        return None
+    ends = {"--low": change.low, "--high": change.high, "--change": change.difference}
+    style = {name: f"{50 + 50 * value / reach:.1f}%" for name, value in ends.items()}
+    return html.Span(className=f"whisker {_TONES.get(change.verdict, '')}", style=style)
