@@ -5,7 +5,7 @@ from functools import lru_cache
 from toolproof_rules.errors import describe
 from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.loose_json import decode_printed
-from toolproof_rules.messages import gist, shortened, stated_status
+from toolproof_rules.messages import FIELD_FAULTS, gist, shortened, stated_status
 from toolproof_rules.names import word_set
 from toolproof_schema.events import ErrorInfo
 
@@ -26,7 +26,7 @@ _PARTICULARS = LazyPattern(
       | (?P<host> https?://[\w.-]*[a-z](?![\w.-]) ) [^\s'"<>)]* (?:<\*>[^\s'"<>)]*)* (?<![:,.])
       | (?P<label> (?i:(?:request|trace|correlation|log)[ _-]?id|rid|hint)['"]?[:=][ ]?['"\[]?(?=\S{{8}}) ) [\w!-]+
       | (?:~|\.\.?|/(?:home|root|tmp|Users|var|usr|app|etc|opt|mnt|data|work\w*))/[\w./@+-]*[\w/]
-      | [\w.-]{{0,64}}+(?:/[\w@+-]*+(?:\.(?![A-Za-z]{{1,5}}\b(?![./]))[\w-]*+)*+){{1,30}}+\.[A-Za-z]{{1,5}}\b
+      | (?:[\w.@+-]{{0,64}}+/){{1,30}}+[\w.@+-]{{0,128}}\.[A-Za-z]{{1,5}}\b
       | [A-Z]:\\[\w\\.-]+
       | [\w.+-]{{1,64}}+@[\w-]+\.[\w.-]*\w
       | (?:{_NAMES_OF_DAYS})[a-z]{{0,6}}(?=,?[ ](?:\d|<\*>|(?:{_NAMES_OF_DAYS})))
@@ -42,7 +42,8 @@ _COMMON_WORDS = word_set("""a an the is are was be to of in on at by for from wi
     yes true false null none all any it this that error errors failed invalid missing required
     found exist exists unknown expected field value type name id user file path order item items
     key data input request string number integer object array list status method must should
-    cannot access denied permission timeout limit rate server connection token date time""")
+    cannot access denied permission timeout limit rate server connection token date time
+    get set read write fetch search create update delete send open parse load find call run""")
 
 
 def cause_of(error: ErrorInfo, error_class: str, args: object) -> str:
@@ -77,10 +78,11 @@ def _mask_particulars(line: str) -> str:
     )
     if line.count(MASK) > 1:
         line = _SEVERAL.sub(MASK, line)
+    if "; " not in line:
+        return line
     # A validator reports one fault once for each item of a list.
-    return "; ".join(dict.fromkeys(line.replace("error: ", "error:; ", 1).split("; "))).replace(
-        "error:; ", "error: ", 1
-    )
+    heading = FIELD_FAULTS if line.startswith(FIELD_FAULTS) else ""
+    return heading + "; ".join(dict.fromkeys(line.removeprefix(heading).split("; ")))
 
 
 def _mask_arguments(line: str, args: object) -> str:

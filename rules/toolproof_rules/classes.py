@@ -5,11 +5,12 @@ from functools import lru_cache
 from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.messages import gist, shortened, stated_status
 from toolproof_rules.scan import PatternSet, to_utf8
-from toolproof_rules.signals import RATE_LIMIT, SIGNALS, STATUSES, WEAK_STATUSES
+from toolproof_rules.signals import BROKEN_RULE, RATE_LIMIT, SIGNALS, STATUSES, WEAK_STATUSES
 from toolproof_schema.events import ErrorClass, ErrorInfo
 
 _SIGNALS = PatternSet(signal.pattern for signal in SIGNALS)
 _RATE_LIMIT = SIGNALS.index(RATE_LIMIT)
+_BROKEN_RULE = SIGNALS.index(BROKEN_RULE)
 
 # Addresses and quoted names, whose words are not the error's own: "'timeout.log' not found".
 _QUOTED = LazyPattern(r"""(?<!\w)(?:\w++://\S+|/[\w./-]+|'[\w./-]+'|"[\w./-]+"|`[\w./-]+`)""")
@@ -33,7 +34,8 @@ def _classify(message: str, kind: str, status: int | None) -> tuple[ErrorClass, 
     line = gist(message)
     found = _signals_in(f"{_QUOTED.sub('x', line)}\n{kind}".strip())
     if not found and "Traceback" not in message:  # A traceback's other lines are source code.
-        found = _signals_in(message)
+        is_output = "\n" in message and not message.startswith(("{", "["))
+        found = [each for each in _signals_in(message) if not (is_output and each == _BROKEN_RULE)]
     if found:
         signal = SIGNALS[min(found)]
         return signal.error_class, signal.meaning

@@ -6,10 +6,12 @@ from toolproof_schema.events import Domain
 _VERBS: dict[Domain, str] = {
     "read": """get list read search find fetch query lookup look retrieve describe show view
         browse inspect check grep glob ls cat head tail stat select count exists peek scan scrape
-        crawl download explore discover recall ping poll preview diff extract geocode locate""",
+        crawl download explore discover recall ping poll preview diff extract geocode locate
+        reader whois""",
     "compute": """calculate calc compute convert parse format summarize summarise translate
         classify analyze analyse validate estimate think encode decode hash tokenize embed
-        rank rerank sort compare predict solve lint sum multiply divide subtract calculator""",
+        rank rerank sort compare predict solve lint sum multiply divide subtract calculator
+        converter formatter""",
     "write": """create update delete remove write edit add set put patch insert upsert save store
         modify move rename copy upload append replace book cancel reserve commit push merge close
         reopen assign unassign archive restore enable disable install uninstall deploy drop
@@ -62,8 +64,11 @@ def guess_domain(tool: str) -> Domain | None:
 def _guess(words: list[str]) -> Domain | None:
     verbs = [word for word in words if word in _DOMAIN_OF or word in _OPEN_VERBS]
     if not verbs:
-        return None
+        # With no verb, "order_details" reads.
+        return "read" if _NOUNS_OF_READING.intersection(words[-1:]) else None
     verb = verbs[0]
+    if verb == "mark":  # Its "read" is a state: mark_all_read.
+        return "write"
     if verb in _ALSO_NOUNS and _DOMAIN_OF[verb] not in ("read", "compute"):
         # "book_search" searches, and "post_delete" deletes.
         verb = next((each for each in verbs if each not in _ALSO_NOUNS), verb)
@@ -75,8 +80,10 @@ def _guess(words: list[str]) -> Domain | None:
         verb = verbs[-1]  # "list_item_delete"
     if verb in ("create", "add", "submit") and _SEEN_OUTSIDE.intersection(words[-1:]):
         return "communicate"
-    if verb == "add" and words[-1] in ("add", "numbers") and len(words) <= 1 + ("numbers" in words):
+    if words in (["add"], ["add", "numbers"]):
         return "compute"
     if verb == "query" and "sql" in words:
         return None
+    if verb == "format" and len(words) > 1 and words[-1] not in ("date", "number", "json", "code"):
+        return None  # It may change a document, or a disk.
     return _DOMAIN_OF.get(verb)

@@ -1,7 +1,9 @@
 """An error in any shape, as an `ErrorInfo`."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, get_args
 
 from msgspec import Raw
@@ -17,12 +19,17 @@ MESSAGE_KEYS = (
     *("statusmessage", "statusmsg", "retmsg", "detail", "reason", "failurereason", "stderr"),
 )
 STATUS_KEYS = ("httpstatus", "statuscode", "httpstatuscode", "httpcode", "status")
-CODE_KEYS = ("errcode", "errorcode", "errno", "errorno", "retcode", "resultcode", "ret", "code")
+CODE_KEYS = ("errcode", "errorcode", "errno", "errorno", "retcode", "resultcode", "ret", "code", "cod")
+_MAY_HOLD_STATUS = (*STATUS_KEYS, "code", "errorcode", "cod")
+_WAIT_KEYS = ("retryafters", "retryafter", "retryafterseconds", "retryafterms")
+_CLASSES = get_args(ErrorClass)
 _INNER_KEYS = ("error", "err", "errors", "exception", "fault", "body", "response", "cause")
 _LAST_RESORT_KEYS = ("title", "description", "details", "info", "text", "statustext", "stack")
 _TYPE_KEYS = ("errortype", *CODE_KEYS, "type", "name", "status", "class")
 _EMPTY_TYPES = frozenset({"", "error", "fail", "failed", "failure", "text", "about:blank", "0"})
 
+_MOST_CACHED_KEYS = 32
+_LONGEST_KEY = 256
 _DEEPEST = 6
 _MOST_ITEMS = 5
 _SHOWN_CHARACTERS = 2000
@@ -43,7 +50,22 @@ def is_blank(value: Any) -> bool:
 
 def fields_of(value: dict[str, Any]) -> dict[str, Any]:
     """An object under keys spelled one way: `errCode`, `err_code` and `errcode` are one key."""
-    return {key.lower().replace("_", "").replace("-", ""): item for key, item in value.items()}
+    spell = _spelled if len(value) <= _MOST_CACHED_KEYS else _spelled.__wrapped__
+    return dict(zip(spell(tuple(value)), value.values(), strict=True))
+
+
+@lru_cache(maxsize=512)
+def _spelled(keys: tuple[str, ...]) -> list[str]:
+    return [key[:_LONGEST_KEY].lower().replace("_", "").replace("-", "") for key in keys]
+
+
+def first_of(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    """The value of the first of these keys that has one."""
+    return next(filter(None, map(fields.get, keys)), None)
+
+
+def present(fields: dict[str, Any], keys: tuple[str, ...]) -> Iterator[str]:
+    return filter(fields.__contains__, keys)
 
 
 def whole_number(value: Any) -> int | None:
@@ -73,12 +95,12 @@ def describe(value: Any, depth: int = 0) -> ErrorInfo:
 def _describe_object(value: dict[str, Any], depth: int) -> ErrorInfo:
     fields = fields_of(value)
     inner = ErrorInfo()
-    if held := next((fields[key] for key in _INNER_KEYS if fields.get(key)), None):
+    if held := first_of(fields, _INNER_KEYS):
         parsed = decode_printed(held) if isinstance(held, str) else None
         inner = describe(parsed or held, depth + 1)
-    said = next((fields[key] for key in MESSAGE_KEYS if fields.get(key)), None)
+    said = first_of(fields, MESSAGE_KEYS)
     if not said and not inner.message:
-        said = next((fields[key] for key in _LAST_RESORT_KEYS if fields.get(key)), None)
+        said = first_of(fields, _LAST_RESORT_KEYS)
     own = describe(said, depth + 1)
     message = _joined(inner.message, own.message)
     place = fields.get("loc") or fields.get("path") or fields.get("field")
@@ -86,8 +108,8 @@ def _describe_object(value: dict[str, Any], depth: int) -> ErrorInfo:
         steps = place if isinstance(place, list) else [place]
         message = f"{'.'.join(map(_shown, steps[:10]))}: {message}"
     stated_class = fields.get("class", fields.get("errorclass"))
-    error_class = stated_class if stated_class in get_args(ErrorClass) else inner.error_class
-    statuses = (_http_status(fields.get(key)) for key in (*STATUS_KEYS, "code", "errorcode"))
+    error_class = stated_class if stated_class in _CLASSES else inner.error_class
+    statuses = (_http_status(fields[key]) for key in present(fields, _MAY_HOLD_STATUS))
     status = next(filter(None, statuses), None) or inner.http_status or own.http_status
     kind = inner.type or _type(fields, status)
     wait = _wait(fields)
@@ -105,8 +127,8 @@ def _joined(first: str, second: str) -> str:
 
 
 def _type(fields: dict[str, Any], status: int | None) -> str:
-    for key in _TYPE_KEYS:
-        value = fields.get(key)
+    for key in present(fields, _TYPE_KEYS):
+        value = fields[key]
         number = whole_number(value)
         if number and number != status and key in CODE_KEYS:
             return f"code {number}"
@@ -114,7 +136,7 @@ def _type(fields: dict[str, Any], status: int | None) -> str:
         # A `name` may as well be that of the thing that was asked for.
         if key == "name" and not str(named and value).endswith(("Error", "Exception")):
             continue
-        if named and not (key == "class" and value in get_args(ErrorClass)):
+        if named and not (key == "class" and value in _CLASSES):
             return str(value)[:200]
     return ""
 
@@ -125,14 +147,14 @@ def _http_status(value: Any) -> int | None:
 
 
 def _wait(fields: dict[str, Any]) -> float | None:
-    for holder in (fields, fields.get("headers"), fields.get("parameters"), fields.get("data")):
-        found = fields_of(holder) if isinstance(holder, dict) else {}
-        for key in ("retryafters", "retryafter", "retryafterseconds", "retryafterms"):
-            value = found.get(key)
+    holders = filter(None, map(fields.get, ("headers", "parameters", "data")))
+    for found in (fields, *(fields_of(each) for each in holders if isinstance(each, dict))):
+        for key in present(found, _WAIT_KEYS):
+            value = found[key]
             if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?s?", value):
                 value = Decimal(value.rstrip("s"))
-            if type(value) in (int, Decimal) and 0 <= value < _LONGEST_WAIT_S:  # type: ignore[operator]
-                return float(value) / (1000 if key.endswith("ms") else 1)  # type: ignore[arg-type]
+            if type(value) in (int, Decimal) and 0 <= value < _LONGEST_WAIT_S:
+                return float(value) / (1000 if key.endswith("ms") else 1)
     return None
 
 

@@ -5,6 +5,8 @@ from toolproof_rules.lazy import LazyPattern
 # An error says what it has to say at its start or at its end.
 _KEPT_AT_EACH_END = 2000
 
+FIELD_FAULTS = "invalid input: "
+
 REASON_PHRASES = (
     "bad request|unauthori[sz]ed|payment required|forbidden|not found|method not allowed|conflict"
     "|request time-?out|gone|unprocessable|too many requests|internal server error|bad gateway"
@@ -106,7 +108,7 @@ def _fields_at_fault(text: str) -> str:
         f"{'.'.join(_STEP.findall(place))}: {fault[1:-1]}".removeprefix(": ")
         for place, fault in _LISTED_ISSUES.findall(text)
     ]
-    return "validation error: " + "; ".join(faults) if faults else ""
+    return FIELD_FAULTS + "; ".join(faults) if faults else ""
 
 
 def _telling_line(text: str) -> str:

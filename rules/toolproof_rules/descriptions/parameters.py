@@ -13,34 +13,36 @@ _VAGUE = word_set("""arg args param params data val obj info input item thing st
     var opt opts flag str num misc extra payload""")
 _SHORT_FORMS = word_set("qty amt dt ts cnt idx desc dst usr cfg ctx fn nm txt addr cust acct typ")
 _PLAIN_SHORT = word_set("id to cc ip os tz by on at of in is up db x y z")
+_CHANNELS = word_set("r g b a")
 
 # Names that are clear with no description, because they mean the same in every API.
 _SELF_EVIDENT = word_set("""path filename filepath url uri query title name email city latitude
     longitude text content body message description subject username limit offset keyword""")
 
-_CHOICE_NAMES = word_set("mode status state direction priority severity visibility operation unit")
-_QUOTED = r"""["'`“‘][\w .+/-]{1,30}["'`”’](?: ?\([^()]{0,60}\))?"""
+_CHOICE_NAMES = word_set("""mode status state direction priority severity visibility operation unit
+    method action""")
+_QUOTED = r"""["'`“‘](?!get[-_]|list[-_])[\w .+/-]{1,30}["'`”’](?: ?\([^()]{0,60}\))?"""
 _BARE = r"[\w+-]{1,30}"
 _OR = r"(?:,? or |, ?| ?\| ?|、|，| ?或者? ?)"
 _CHOICES = re.compile(
     rf"{_QUOTED}(?:{_OR}{_QUOTED})+"
     rf"|(?:one of|either|(?:valid|allowed|possible|supported) values(?: are)?|options(?: are|:)"
     rf"|可选值|取值)[:：为]? ?\[?{_BARE}(?:{_OR}{_BARE})+"
-    rf"|(?<=[(:：（]) ?{_BARE}(?:{_OR}{_BARE})+(?=[)）]|\.?$)",
+    rf"|(?:(?<=[(：（])|(?<=: )){_BARE}(?:{_OR}{_BARE})+(?=[)）]|\.?$)",
     re.IGNORECASE,
 )
 _OPEN_ENDED = re.compile(
     r"e\.g|\b(?:eg|etc|examples?|such as|like|separated|including|instance)\b|\.\.\.|…|如|等",
     re.IGNORECASE,
 )
-_FREE_TEXT = word_set("query path url id name text content body title message description ref sha")
+_FREE_TEXT = word_set("query path url id name text content body title message description ref sha owner")
 
 _MEASURES = word_set("""timeout duration delay interval ttl wait period latency age time timestamp
     expiry expires deadline size length width height distance radius altitude weight speed
     amount price cost fee budget balance angle margin""")
 _COUNTED = word_set("page batch chunk sample pool step")
 _UNIT = re.compile(
-    r"\b(?:(?:milli|micro|nano)?sec(?:ond)?s?|[mnu]?s|millis|min(?:ute)?s|minute|hours?|days?"
+    r"(?<![a-z])(?:(?:milli|micro|nano)?sec(?:ond)?s?|[mnu]?s|millis|min(?:ute)?s|minute|hours?|days?"
     r"|weeks?|months?|years?|epoch|unix|bytes?|[kmg]i?b|bits|char(?:acter)?s|words|tokens|lines"
     r"|px|pixels?|pt|points|inch(?:es)?|[ckm]?m|(?:kilo|centi|milli)?met(?:er|re)s?|miles|feet"
     r"|k?g|(?:kilo)?grams|lbs?|pounds|cents|dollars|usd|eur|cny|currency|units?|degrees|radians"
@@ -61,7 +63,7 @@ _NO_DEFAULT_NEEDED = word_set("""cursor after before since until page offset tok
 
 def _vague_name(parameter: Parameter) -> Verdict:
     words = [word for word in words_of(parameter.name) if not word.isdigit()]
-    if not parameter.name.isascii():
+    if not parameter.name.isascii() or (parameter.nested and parameter.name in _CHANNELS):
         return None
     if len(words) == 1 and len(words[0]) <= 2 and words[0] not in _PLAIN_SHORT:
         message = "The name is too short to say what it holds."
@@ -93,7 +95,7 @@ def _should_be_enum(parameter: Parameter) -> Verdict:
     if _OPEN_ENDED.search(parameter.description) and not _ends_with(parameter, _CHOICE_NAMES):
         return None
     listed = _CHOICES.search(parameter.description)
-    if listed and not _ends_with(parameter, _FREE_TEXT):
+    if listed and not _ends_with(parameter, _FREE_TEXT) and "_id" not in listed[0]:
         return "warning", f"Any string is allowed, but the text lists: {listed[0].strip():.80}", fix
     if _ends_with(parameter, _CHOICE_NAMES):
         return "warning", "Any string is allowed, but the name suggests a fixed set of values.", fix

@@ -4,7 +4,7 @@ from msgspec import Raw, structs
 
 from toolproof_rules.loose_json import decode_json
 from toolproof_rules.policy import ToolSettings
-from toolproof_rules.results.gate import TELLING_KEYS
+from toolproof_rules.results.gate import ALARM, TELLING_KEYS
 from toolproof_rules.results.reader import CLEAN, read_text, read_value
 from toolproof_rules.results.settings import read_by_settings
 from toolproof_schema.events import ResultReading
@@ -19,8 +19,10 @@ def read_result(json: bytes | Raw, settings: ToolSettings) -> ResultReading:
         return CLEAN
     if data[0] == 34:  # A string.
         reading = read_text(decode_json(data) or "")
+    elif hits := TELLING_KEYS.match(data):
+        reading = read_value(decode_json(data), 0, ALARM in hits)
     else:
-        reading = read_value(decode_json(data)) if TELLING_KEYS.match(data) else CLEAN
+        reading = CLEAN
     if not settings.check_result:
         return reading if reading.error is None else structs.replace(reading, error=None, why="")
     if (settings.error_patterns or settings.empty_means_not_found) and reading.error is None:

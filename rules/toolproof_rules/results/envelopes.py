@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from toolproof_rules.classes import classify
-from toolproof_rules.errors import CODE_KEYS, MESSAGE_KEYS, STATUS_KEYS, is_blank, whole_number
+from toolproof_rules.errors import CODE_KEYS, MESSAGE_KEYS, STATUS_KEYS, first_of, is_blank, present, whole_number
 from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.names import word_set
 from toolproof_rules.results.texts import read_opening, says_accepted
@@ -37,6 +37,8 @@ _WRAPPING = frozenset(MESSAGE_KEYS + STATUS_KEYS + CODE_KEYS) | word_set("""erro
     type name title details documentationurl requestid traceid timestamp path meta instance body
     headers statustext url result errormessages""")
 
+_BARE_KEYS = word_set("message msg detail documentationurl requestid")
+
 _TIME_KEY = LazyPattern(
     r"(?:created|updated|started|finished|completed|ended|failed|start|end|finish|last\w+)"
     r"(?:at|on|time|date)|created|duration\w*|conclusion|firstseen|lastseen"
@@ -52,10 +54,10 @@ def why_error(fields: Fields) -> str:
     """The signal by which an object reports an error, or empty."""
     if fields.get("iserror") is True:
         return "it has isError: true"
-    for flag in SUCCESS_FLAGS:
-        if fields.get(flag) is False or fields.get(flag) == "false":
+    for flag in present(fields, SUCCESS_FLAGS):
+        if fields[flag] is False or fields[flag] == "false":
             return f"it has {flag}: false"
-    why = _error_field(fields) or _bad_code(fields) or _bad_state(fields) or _bare_message(fields)
+    why = _error_field(fields) or _bad_code(fields) or _bad_state(fields) or bare_message(fields)
     return "" if not why or is_record(fields) else why
 
 
@@ -78,24 +80,26 @@ def is_record(fields: Fields) -> bool:
 
 
 def state_of(fields: Fields) -> str:
-    states = (fields.get(key) for key in STATE_KEYS)
-    return next((each.lower() for each in states if isinstance(each, str) and len(each) < 20), "")
+    for key in present(fields, STATE_KEYS):
+        if isinstance(state := fields[key], str) and len(state) < 20:
+            return state.lower()
+    return ""
 
 
 def message_of(fields: Fields) -> str:
-    said = (fields.get(key) for key in MESSAGE_KEYS)
-    return next((each for each in said if each and isinstance(each, str)), "")
+    said = first_of(fields, MESSAGE_KEYS)
+    return said if isinstance(said, str) else ""
 
 
 def has_error_text(fields: Fields) -> bool:
-    return any(_is_an_error(fields[key]) for key in _ERROR_KEYS if key in fields)
+    return any(_is_an_error(fields[key]) for key in present(fields, _ERROR_KEYS))
 
 
 def is_unfinished(fields: Fields) -> bool:
     state = state_of(fields)
     if state in _WAITING_STATES or fields.get("queued") is True:
         return True
-    if any(fields.get(key) == 202 for key in (*STATUS_KEYS, "code")):
+    if 202 in map(fields.get, ("status", "statuscode", "httpstatus", "code")):
         return True
     return len(fields) <= _RECEIPT_KEYS and (
         state in _MAYBE_WAITING_STATES or says_accepted(message_of(fields))
@@ -125,7 +129,7 @@ def _error_field(fields: Fields) -> str:
 
 
 def _bad_code(fields: Fields) -> str:
-    for key in ("exitcode", "returncode", "exitstatus"):
+    for key in present(fields, ("exitcode", "returncode", "exitstatus")):
         code = whole_number(fields.get(key))
         # grep and diff exit with 1, and say nothing on stderr, when they have an answer.
         if code and (fields.get("stderr") or (code != 1 and fields.keys() & {"stdout", "output"})):
@@ -133,13 +137,13 @@ def _bad_code(fields: Fields) -> str:
     message = message_of(fields)
     if _succeeded(fields) or _SAYS_SUCCESS.match(message[:200]):
         return ""
-    for key in STATUS_KEYS:
+    for key in present(fields, STATUS_KEYS):
         status = whole_number(fields.get(key)) or 0
         answer = message or key != "status" or fields.keys() <= _WRAPPING
         logged = "method" in fields and "timestamp" in fields
         if (status == 207 or 400 <= status <= 599) and answer and not logged:
             return f"its status is {status}"
-    for key in (*CODE_KEYS, "status", "statuscode"):
+    for key in present(fields, (*CODE_KEYS, "status", "statuscode")):
         value = fields.get(key)
         code = whole_number(value)
         if not value or code == 0 or (code and 200 <= code <= 299):
@@ -149,9 +153,9 @@ def _bad_code(fields: Fields) -> str:
         if code and message and key in CODE_KEYS and not isinstance(value, str):
             return "it has a code that is neither 0 nor 2xx beside a message"
         # A string may be a postal or an airport code, so the words must tell of an error.
-        if message and (code or key in CODE_KEYS) and fields.keys() <= _WRAPPING:
-            if _sounds_wrong(f"{value if isinstance(value, str) else ''} {message}"):
-                return "it has an error's code beside a message"
+        bare = message and (code or key in CODE_KEYS) and fields.keys() <= _WRAPPING
+        if bare and _sounds_wrong(f"{value if isinstance(value, str) else ''} {message}"):
+            return "it has an error's code beside a message"
     return ""
 
 
@@ -168,20 +172,24 @@ def _bad_state(fields: Fields) -> str:
     return ""
 
 
-def _bare_message(fields: Fields) -> str:
+def bare_message(fields: Fields) -> str:
     """{"detail": "Not Found"}, as web frameworks and gateways answer."""
-    if not fields.keys() <= {"message", "msg", "detail", "documentationurl", "requestid"}:
+    if not fields.keys() <= _BARE_KEYS:
         return ""
     detail = fields.get("detail")
     if detail and isinstance(detail, list) and isinstance(detail[0], dict) and "loc" in detail[0]:
         return "it lists invalid fields"
     message = message_of(fields)
-    wrong = "documentationurl" in fields or (len(message) < 300 and read_opening(message))
+    wrong = (
+        "documentationurl" in fields
+        or (len(message) < 300 and read_opening(message))
+        or ("detail" in fields and _sounds_wrong(message) and not _SAYS_SUCCESS.match(message))
+    )
     return "it has nothing but an error message" if message and wrong else ""
 
 
 def _succeeded(fields: Fields) -> bool:
-    return any(fields.get(flag) is True for flag in SUCCESS_FLAGS)
+    return any(fields[flag] is True for flag in present(fields, SUCCESS_FLAGS))
 
 
 def _sounds_wrong(text: str) -> bool:

@@ -10,19 +10,29 @@ _SPACE = r"(?:\s|\\+[nrt])*"
 _IS = rf"(?:{_QUOTE})?{_SPACE}(?::|=>){_SPACE}"
 _START = rf"(?:{_QUOTE}|[{{,]{_SPACE})"
 
-_TELLING = (
-    # An error's own keys, with a value that is not null, false or 0.
+_MESSAGE = rf"(?:msg|message|reason|detail){_IS}[^n\s]"
+_CODE = rf"(?:{_START}(?:code?|ret)|(?:status|ret|result)_?code){_IS}(?:{_QUOTE}[^0\"\\]|[1-9])"
+_ODD_STATUS = rf"{_START}status{_IS}(?:{_QUOTE})?(?:[13-9]|2\D|2[1-9]|2\d\d\d)"
+_STATE = rf"(?:stat(?:us|e)?|result|outcome|type|object){_IS}{_QUOTE}"
+
+_ALARMING = (
+    # An error's own keys, with a value that is not null, false, 0 or empty.
     rf"(?:err(?:or)?|fail|exception|invalid|rejected|unprocessed|requested|{_START}fault)[\w-]*"
-    rf"{_IS}[^nf0\s\\]",
-    rf"(?:err(?:or)?|exception|invalid)[\w-]*{_IS}\\+[\"']",
-    rf"(?:ok|success(?:ful)?|succeeded){_IS}(?:{_QUOTE})?false|queued{_IS}true",
-    rf"(?:code|status|ret){_IS}(?:{_QUOTE})?(?:-|[345]\d\d\b|20[27]\b)|(?:exit|return)\w*{_IS}[1-9]",
-    rf"(?:msg|message|reason|detail){_IS}[^n]",
-    rf"(?:stat(?:us|e)?|result|outcome|type|object){_IS}{_QUOTE}(?:err|fail|not_f|unauth|forbid"
-    r"|request_d|invalid|over_q|rate_l|permission|partial|accepted|queued|enqueued|pending"
-    r"|processing|in_prog|submitted|scheduled|running|失败|\\+u5931)",
+    rf"{_IS}(?:[1-9t-]|\[[^\]]|\{{[^}}]|{_QUOTE}(?:[^\"'\\]|\\+[^\"'\\]|\\+[\"'][^,}}]|'[^,}}]))",
+    rf"(?:ok|success(?:ful)?|succeeded){_IS}(?:{_QUOTE})?false",
+    rf"(?:code?|status|ret){_IS}(?:{_QUOTE})?(?:-|[45]\d\d\b|207\b)|(?:exit|return)\w*{_IS}[1-9]",
+    rf"(?s:(?:{_CODE}|{_ODD_STATUS}).*{_MESSAGE}|{_MESSAGE}.*(?:{_CODE}|{_ODD_STATUS}))",
+    rf"{_STATE}(?:err|fail|not_f|unauth|forbid|request_d|invalid|over_q|rate_l|permission|partial"
+    r"|失败|\\+u5931)",
+)
+_WORTH_A_LOOK = (
+    _MESSAGE,
+    rf"{_STATE}(?:accepted|queued|enqueued|pending|processing|in_prog|submitted|scheduled|running)",
+    rf"queued{_IS}true|(?:code|status){_IS}202\b",
     # Text that is itself a result.
     rf"type{_IS}{_QUOTE}(?:text|output_text)|{_START}(?:result|output|response|body){_IS}{_QUOTE}",
 )
 
-TELLING_KEYS = PatternSet([f"(?i:{'|'.join(_TELLING)})"])
+# Without this among the hits, no object in the JSON has a flag, a code or a status of an error.
+ALARM = 0
+TELLING_KEYS = PatternSet(f"(?i:{'|'.join(each)})" for each in (_ALARMING, _WORTH_A_LOOK))

@@ -5,14 +5,14 @@ from typing import Any
 from msgspec import DecodeError, Raw, structs
 from msgspec.json import Decoder
 
-from toolproof_rules.errors import describe, fields_of
+from toolproof_rules.errors import describe, fields_of, first_of
 from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.loose_json import STRING_LITERAL, decode_printed, unquote
 from toolproof_rules.names import word_set
 from toolproof_rules.results import texts
 from toolproof_rules.results.batches import read_batch, read_items
-from toolproof_rules.results.envelopes import is_record, is_unfinished, why_error
-from toolproof_rules.results.gate import TELLING_KEYS
+from toolproof_rules.results.envelopes import Fields, bare_message, is_record, is_unfinished, why_error
+from toolproof_rules.results.gate import ALARM, TELLING_KEYS
 from toolproof_rules.scan import to_utf8
 from toolproof_schema.events import ResultReading
 
@@ -25,6 +25,7 @@ DEEPEST = 8
 
 # One of these holds the real result, if all else beside it is transport.
 _HOLDERS = word_set("result output response body data structuredcontent")
+_STATUS_HOLDERS = ("baseresp", "responsemetadata", "responsestatus")
 _TRANSPORT = word_set("jsonrpc id status statuscode headers ok url meta iserror")
 
 _OPENS_AS_DATA = LazyPattern(r"""\s*+(?:\{\s*+(?:["']|\w+:)|\[\s*+(?:[{\["]|-?\d[\d.]*+,))""")
@@ -36,17 +37,20 @@ _OPENERS = frozenset("{[ \n\r\tmcC_")
 _check_json = Decoder(Raw).decode
 
 
-def read_value(value: Any, depth: int = 0) -> ResultReading:
+def read_value(value: Any, depth: int = 0, alarm: bool = True) -> ResultReading:
+    """`alarm` is false if the gate has shown that the value has no signal of its own."""
     if depth > DEEPEST:
         return CLEAN
     if isinstance(value, str):
         return read_text(value, depth)
     if isinstance(value, dict):
-        return _read_object(value, depth)
+        return _read_object(value, depth, alarm)
     if not isinstance(value, list) or not value:
         return CLEAN
     blocks = texts_of(value)
-    return _read_blocks(blocks, depth) if blocks else read_items(value) or CLEAN
+    if blocks:
+        return _read_blocks(blocks, depth)
+    return (alarm and read_items(value)) or CLEAN
 
 
 def read_text(text: str, depth: int = 0) -> ResultReading:
@@ -90,7 +94,8 @@ def _read_data(text: str, depth: int) -> ResultReading:
     except (DecodeError, RecursionError, ValueError) as error:
         if "truncated" in str(error):
             return CLEAN if _CUT_MARK.search(text[-120:]) else _BROKEN_OFF
-    return read_value(decode_printed(text), depth + 1) if TELLING_KEYS.match(data) else CLEAN
+    hits = TELLING_KEYS.match(data)
+    return read_value(decode_printed(text), depth + 1, ALARM in hits) if hits else CLEAN
 
 
 def _read_blocks(blocks: list[str], depth: int) -> ResultReading:
@@ -103,15 +108,29 @@ def _read_blocks(blocks: list[str], depth: int) -> ResultReading:
     return CLEAN if first.broken_off else first
 
 
-def _read_object(value: dict[str, Any], depth: int) -> ResultReading:
+def _read_object(value: dict[str, Any], depth: int, alarm: bool) -> ResultReading:
     fields = fields_of(value)
-    blocks = texts_of(fields.get("content")) or texts_of([value])
-    why = why_error(fields)
-    if blocks:
+    why = why_error(fields) if alarm else bare_message(fields)
+    if blocks := texts_of(fields.get("content") or ("text" in value and [value])):
         inside = _read_blocks(blocks, depth)
         if why:
             return ResultReading(inside.error or describe("\n".join(blocks)), why, inside.html)
         return read_value(fields.get("structuredcontent"), depth + 1) if inside is CLEAN else inside
+    if (alarm or why) and (failure := _read_failure(value, fields, why)):
+        return failure
+    if is_unfinished(fields):
+        return _UNFINISHED
+    held = fields.keys() - _TRANSPORT
+    if len(held) == 1 and ((key := held.pop()) in _HOLDERS or key.startswith("/")):
+        inner = fields[key]
+        # Text under `data`, a path or a message's `body` is content, whatever it says.
+        is_content = key not in ("result", "output", "response") and isinstance(inner, str)
+        if not is_content or (key == "body" and inner.startswith(("{", "<"))):
+            return read_value(inner, depth + 1, alarm)
+    return CLEAN
+
+
+def _read_failure(value: dict[str, Any], fields: Fields, why: str) -> ResultReading | None:
     batch = None if not why and is_record(fields) else read_batch(fields)
     if batch and batch.error and (not why or batch.error.error_class == "partial"):
         return batch
@@ -122,13 +141,8 @@ def _read_object(value: dict[str, Any], depth: int) -> ResultReading:
         if fields.get("errors") and isinstance(data, dict) and any(data.values()):
             error = structs.replace(error, error_class="partial")
         return ResultReading(batch.error if batch else error, why)
-    if is_unfinished(fields):
-        return _UNFINISHED
-    held = [key for key in fields if key not in _TRANSPORT]
-    if len(held) == 1 and (held[0] in _HOLDERS or held[0].startswith("/")):
-        inner = fields[held[0]]
-        # Text under `data`, a path or a message's `body` is content, whatever it says.
-        is_content = held[0] not in ("result", "output", "response") and isinstance(inner, str)
-        if not is_content or (held[0] == "body" and inner.startswith(("{", "<"))):
-            return read_value(inner, depth + 1)
-    return CLEAN
+    # Some vendors put the call's own status in an object beside the data.
+    own_status = first_of(fields, _STATUS_HOLDERS)
+    if isinstance(own_status, dict) and (why := why_error(fields_of(own_status))):
+        return ResultReading(describe(own_status), why)
+    return None

@@ -2,6 +2,7 @@
 
 from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.messages import REASON_PHRASES
+from toolproof_rules.scan import PatternSet, to_utf8
 
 _HEAD = 400
 # A tool's whole answer in a sentence or two. Longer text is content, unless it opens unmistakably.
@@ -14,7 +15,8 @@ _UNMISTAKABLE = LazyPattern(
     rf"""(?x){_LEAD_IN}(?:
       (?P<traceback> (?:\+[ ]Exception[ ]Group[ ])?Traceback[ ]\(most[ ]recent[ ]call[ ]last\)
         | Exception[ ]in[ ]thread[ ]" | panic:[ ] | thread[ ]'[\w-]+'[ ]panicked )
-    | (?P<error> <(?:tool_use_)?error> | \[?(?:Error|ERROR|error|fatal|FATAL|Exception)(?:\*\*)?[ ]?[:：!]
+    | (?P<error> <(?:tool_use_)?error> | (?:<\?xml[^>]*>\s*)?<Error(?:Response)?[ >] | Array\s*\(\s*\[errors?\][ ]=>
+        | (?!error:[ ][^\n]{{0,40}}[;,{{]\n) \[?(?:Error|ERROR|error|fatal|FATAL|Exception)(?:\*\*)?[ ]?[:：!]
         | (?:Error|ERROR)(?:\.?\s*\Z|[ ]-[ ]|[ ]?[(\[][\w -]{{1,30}}[)\]]:|[ ](?:code:?[ ])?-?\d+(?:[ ]\(\w+\))?[ ]?(?::|-[ ]))
         | Error[ ](?!(?:{_TOPICS})\b(?![ ](?:request|tool)))
           (?:[a-z]+ing|while|when|during|occurred|from|response|in[ ](?:tool|call|function))\b[^\n]{{0,200}}?:
@@ -49,14 +51,21 @@ _SHORT_ERROR = LazyPattern(
         |internal[ ]server[ ]error|service[ ]unavailable|bad[ ](?:request|gateway)|connection[ ](?:refused|reset[ ]by[ ]peer)|not[ ]found)
       (?:[:.,!]|\Z|[ ](?:for|\())
     | (?:Invalid|Missing[ ]required)[ ](?i:api[ ]key|argument|param|input|token|credential|field|request|json|value)
+    | Invalid[ ](?:\w+[ ]){{0,2}}(?:format|id|type)\b | upstream[ ]connect[ ]error | Not[ ]authenticated
     | Unknown[ ]tool | \S+[ ]is[ ]not[ ]a[ ]valid[ ]tool
     | [A-Z][a-z]+[ ](?:[^\s:]+[ ]){{0,3}}(?:not[ ]found|does[ ]not[ ]exist)(?:\.?\Z|:[ ])
-    | (?:[\w./()-]+:(?:[ ]line)?[ ]?\d*:?[ ])[^\n]*(?i:no[ ]such[ ]file[ ]or[ ]directory|command[ ]not[ ]found|permission[ ]denied)(?:\Z|:|[ ]\()(?<!\dZ)
+    | (?:[\w./()-]+:(?:[ ]line)?[ ]?\d*:?[ ])[^\n]*(?i:no[ ]such[ ]file[ ]or[ ]directory|command[ ]not[ ]found|permission[ ]denied)(?:\Z|:|[ ]\()
     | curl:[ ]\(\d+\) | gh:[ ].*\((?i:http)[ ][45]\d\d\) | \[Errno[ ]-?\d+\] | E(?:NOENT|ACCES|PERM|ISDIR|NOTDIR|EXIST|CONN[A-Z]+|TIMEDOUT):
     | (?:\w+[ ])?error[ ]code[ ]-?\d+:
-    | [^\n:：，。]{{0,24}}?(?:(?:请求|调用|执行|操作|查询|获取|读取|写入|创建|更新|删除|发送|上传|下载|连接|登录|认证|鉴权|解析|保存|搜索|提交)[^\n:：，。]{{0,8}}?(?:失败|出错|超时)
-        |参数错误|权限不足|系统繁忙|(?:文件|用户|订单|记录|资源|目录|路径)[^\n:：，。]{{0,24}}?不存在)(?:[:：，,。！!]|\Z)
     )"""
+)
+_CLAUSE = "[^\n:：，。]"
+_SHORT_ERROR_IN_CHINESE = LazyPattern(
+    rf"""(?x){_CLAUSE}{{0,24}}?(?:
+      (?:请求|调用|执行|操作|查询|获取|读取|写入|创建|更新|删除|发送|上传|下载|连接|登录|认证|鉴权
+        |解析|保存|搜索|提交){_CLAUSE}{{0,8}}?(?:失败|出错|超时)
+    | (?:文件|用户|订单|记录|资源|目录|路径){_CLAUSE}{{0,24}}?不存在 | 参数错误 | 权限不足 | 系统繁忙
+    )(?:[:：，,。！!]|\Z)"""
 )
 # "Posting successful! Total rows: 30, failed: 14"
 _SOME_FAILED = LazyPattern(
@@ -81,11 +90,11 @@ _NO_HITS = LazyPattern(
     r"(?i)\s*(?:\Z|(?:no|0|zero) (?:\w+ ){0,2}(?:found|results?|matches)\b|(?:found 0|nothing found)"
     r"|(?:search )?results?:\s*\Z|(?:未|没有)(?:找到|查询到|搜索到)|暂无)"
 )
-_ACCEPTED = LazyPattern(
+_ACCEPTED = PatternSet([
     r"(?i)^(?:202 )?(?:accepted|queued|pending)\b|\b(?:request|job|task|message|email) (?:\S+ )?"
     r"(?:(?:has been|was|is) )?(?:accepted|queued|enqueued)\b|\b(?:queued|submitted|accepted) for "
     r"(?:processing|delivery|sending)|will be (?:processed|sent|applied)|已受理|排队中|处理中|已加入队列"
-)
+])
 
 PAGE = "the result is a page"
 ERROR_PAGE = "it is an HTTP error page"
@@ -111,7 +120,8 @@ def read_opening(text: str) -> str:
 def _read_sentence(text: str) -> str:
     if text.count("\n") > 1 or text.endswith("?"):
         return ""
-    if _SHORT_ERROR.match(text) and not _NO_HITS.match(text) and not _is_log(text):
+    found = _SHORT_ERROR.match(text) or (not text.isascii() and _SHORT_ERROR_IN_CHINESE.match(text))
+    if found and not _NO_HITS.match(text) and not _is_log(text):
         return "" if _ARTICLE.search(text) else "it is an error message"
     return "it counts failed items" if "ailed" in text and _SOME_FAILED.match(text) else ""
 
@@ -128,4 +138,4 @@ def says_empty(text: str) -> bool:
 
 
 def says_accepted(text: str) -> bool:
-    return len(text) <= _SHORT and _ACCEPTED.search(text) is not None
+    return len(text) <= _SHORT and _ACCEPTED.match(to_utf8(text)) is not None
