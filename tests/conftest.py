@@ -8,7 +8,12 @@ from toolproof_storage.connect import embedded_store, server_store
 from toolproof_storage.migrate import migrate
 
 # Each module here holds fixtures that several folders of tests use.
-pytest_plugins = ["tests.support.server", "tests.support.clickhouse_front", "tests.support.kafka"]
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.server",
+    "tests.support.clickhouse_front",
+    "tests.support.kafka",
+]
 
 settings.register_profile(
     "seeded",

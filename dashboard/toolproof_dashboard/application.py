@@ -126,7 +126,8 @@ def _answer_on_server(app: Dash, context: Context) -> None:
 
 
 def _answer_in_browser(app: Dash) -> None:
-    app.clientside_callback(
+    answer: Callable[..., None] = app.clientside_callback
+    answer(
         ClientsideFunction("navigation", "start"), Output("ask:page", "data"), Input("page", "id")
     )
     for script, name, cause in (
@@ -134,4 +135,4 @@ def _answer_in_browser(app: Dash) -> None:
         ("charts", "zoom", Input({"chart": ALL}, "relayoutData")),
         ("charts", "open", Input({"chart": ALL}, "clickData")),
     ):
-        app.clientside_callback(ClientsideFunction(script, name), cause, prevent_initial_call=True)
+        answer(ClientsideFunction(script, name), cause, prevent_initial_call=True)

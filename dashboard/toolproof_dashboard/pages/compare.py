@@ -215,7 +215,7 @@ def _side(view: View, side: Side) -> list[Node]:
         *(f"Wrote with {tool}" for tool in side.writes),
         *(f"Artifact {each}" for each in side.artifacts),
     ]
-    said = f"{side.failures:,} of {counted(side.calls, 'call')} failed{trials} "
+    said = f"{side.failures:,} of {counted(side.calls, 'call')} failed{trials} · "
     return [
         text(said, "" if side.failures else "muted"),
         link("Replay", view.call_link(side.task_id, side.call_id)),

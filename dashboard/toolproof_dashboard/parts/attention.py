@@ -11,6 +11,7 @@ from toolproof_dashboard.parts.basics import badge, box, card, link, nothing, te
 from toolproof_dashboard.parts.groups import cause_link, cause_text, finding_link
 from toolproof_dashboard.parts.onset import onset
 from toolproof_dashboard.parts.timeline import Timeline
+from toolproof_dashboard.view import View
 from toolproof_rules.failures import READBACK_FAILED
 from toolproof_storage.reads import CauseGroup, FindingGroup, ToolMetrics
 from toolproof_storage.reads.trends import Trends
@@ -28,6 +29,7 @@ _FINDINGS = {
     "unchecked_retry": ("Unsafe write", 3),
     "parallel_writes": ("Unsafe write", 1),
 }
+_NOT_LANDED = "Reported success, but the read-back failed"
 _NOT_LANDED_WEIGHT = 3
 # A cause that has just risen matters more than one that was always there.
 _ONSET_WEIGHT = 3
@@ -56,9 +58,7 @@ def attention(
     items = [*_of_causes(timeline, causes, trends), *_of_findings(timeline, findings)]
     # A tool that loops in three ways is one item.
     heaviest: dict[tuple[str, str], _Item] = {}
-    for item in sorted(
-        [*items, *_of_tools(timeline, tools, causes)], key=lambda each: -each.weight
-    ):
+    for item in sorted([*items, *_of_tools(view, tools)], key=lambda each: -each.weight):
         heaviest.setdefault((item.label, item.tool), item)
     ranked = list(heaviest.values())
     leaders = [next((item for item in ranked if item.label == label), None) for label in _ALWAYS]
@@ -78,18 +78,17 @@ def attention(
 def _of_causes(timeline: Timeline, causes: Sequence[CauseGroup], trends: Trends) -> Iterator[_Item]:
     calls = [point.counts.calls for point in timeline.points]
     for group in causes:
-        if group.cause == READBACK_FAILED.cause:
-            continue
         weight, when = group.calls, _when(timeline, group)
         at = onset(timeline.spread(trends.get((group.tool, group.cause))), calls)
         if at is not None:
             weight *= _ONSET_WEIGHT
             if (start := timeline.points[at].start) > group.first_seen:
                 when = _when(timeline, group, start)
-        what, extent = cause_text(group.cause, group.error_class), counted(group.calls, "call")
-        yield _Item(
-            weight, "Failing", group.tool, what, extent, when, cause_link(timeline.view, group)
-        )
+        label, what = "Failing", cause_text(group.cause, group.error_class)
+        if group.cause == READBACK_FAILED.cause:
+            label, what, weight = "Not landed", _NOT_LANDED, weight * _NOT_LANDED_WEIGHT
+        extent, href = counted(group.calls, "call"), cause_link(timeline.view, group)
+        yield _Item(weight, label, group.tool, what, extent, when, href)
 
 
 def _of_findings(timeline: Timeline, findings: Sequence[FindingGroup]) -> Iterator[_Item]:
@@ -101,28 +100,26 @@ def _of_findings(timeline: Timeline, findings: Sequence[FindingGroup]) -> Iterat
             yield _Item(group.count * weight, label, group.tool, group.rule, extent, when, href)
 
 
-def _of_tools(
-    timeline: Timeline, tools: Sequence[ToolMetrics], causes: Sequence[CauseGroup]
-) -> Iterator[_Item]:
-    view = timeline.view
-    when = {
-        each.tool: _when(timeline, each) for each in causes if each.cause == READBACK_FAILED.cause
-    }
+def _of_tools(view: View, tools: Sequence[ToolMetrics]) -> Iterator[_Item]:
+    """Lost writes too, as they may be too few to be among the top causes."""
     for each in tools:
-        if failed := each.counts.readback_failures:
-            yield _Item(
-                failed * _NOT_LANDED_WEIGHT,
+        for number, label, what, evidence in (
+            (
+                each.counts.readback_failures,
                 "Not landed",
-                each.tool,
-                "Reported success, but the read-back failed",
-                f"{failed:,} of {each.counts.readbacks:,} checked",
-                when.get(each.tool, ""),
-                view.link("/calls", tool=each.tool, false_success="readback_failed"),
-            )
-        if lost := each.counts.lost:
-            href = view.link("/calls", tool=each.tool, lost="true")
-            what = "Started over an hour ago and never finished"
-            yield _Item(lost, "Lost", each.tool, what, counted(lost, "call"), "", href)
+                _NOT_LANDED,
+                {"false_success": "readback_failed"},
+            ),
+            (
+                each.counts.lost,
+                "Lost",
+                "Started over an hour ago and never finished",
+                {"lost": "true"},
+            ),
+        ):
+            if number:
+                href = view.link("/calls", tool=each.tool, **evidence)
+                yield _Item(number, label, each.tool, what, counted(number, "call"), "", href)
 
 
 def _when(
@@ -139,8 +136,8 @@ def _when(
         return view.span(rose or group.first_seen, group.last_seen)
     if rose:
         return f"worse since {view.clock(rose)}"
-    if group.first_seen - scope.start < near:
-        return f"since {view.clock(group.first_seen)} or before"
+    if group.first_seen - scope.start < near and scope.known and scope.known.first < scope.start:
+        return "all through this range"
     return f"since {view.clock(group.first_seen)}"
 
 

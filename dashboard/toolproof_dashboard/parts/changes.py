@@ -1,6 +1,7 @@
 """A table of the places where two JSON values differ."""
 
 from collections.abc import Mapping, Sequence
+from os.path import commonprefix
 from typing import Any
 
 import msgspec
@@ -13,18 +14,12 @@ from toolproof_rules.difference import ABSENT
 
 _MOST_ROWS = 40
 _MOST_CHARACTERS = 400
+_LEAD_CHARACTERS = 40
 
 
 def changes(found: Sequence[Mapping[str, Any]], before: str, after: str) -> html.Div:
     """Each of `found` has a "path", and a "before" and an "after" unless that side is absent."""
-    rows = [
-        (
-            each["path"] or text("the whole value", "unmeasured"),
-            _side(each.get("before", ABSENT), html.Del),
-            _side(each.get("after", ABSENT), html.Ins),
-        )
-        for each in found[:_MOST_ROWS]
-    ]
+    rows = [_row(each) for each in found[:_MOST_ROWS]]
     more = len(found) - len(rows)
     return box(
         "difference",
@@ -33,7 +28,15 @@ def changes(found: Sequence[Mapping[str, Any]], before: str, after: str) -> html
     )
 
 
-def _side(value: Any, mark: type[html.Del] | type[html.Ins]) -> Node:
-    if value is ABSENT:
-        return text("absent", "unmeasured")
-    return mark(shortened(msgspec.json.encode(value).decode(), _MOST_CHARACTERS))
+def _row(found: Mapping[str, Any]) -> list[Node]:
+    values = [found.get(side, ABSENT) for side in ("before", "after")]
+    texts = ["" if each is ABSENT else msgspec.json.encode(each).decode() for each in values]
+    # Two long values that open alike would otherwise be shortened to the same text.
+    skipped = len(commonprefix(texts)) - _LEAD_CHARACTERS
+    if skipped > 0 and max(map(len, texts)) > _MOST_CHARACTERS:
+        texts = ["…" + each[skipped:] for each in texts]
+    sides = [
+        mark(shortened(said, _MOST_CHARACTERS)) if said else text("absent", "unmeasured")
+        for said, mark in zip(texts, (html.Del, html.Ins), strict=True)
+    ]
+    return [found["path"] or text("the whole value", "unmeasured"), *sides]

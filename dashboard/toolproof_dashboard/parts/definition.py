@@ -89,7 +89,9 @@ def _definition(view: View, definition: Definition, rejected: dict[str, int]) ->
 
 
 def _flaw(flaw: descriptions.Flaw) -> Node:
-    where = [html.Code(flaw.parameter, className="strong"), ": "] if flaw.parameter else []
+    where: list[Node] = (
+        [html.Code(flaw.parameter, className="strong"), ": "] if flaw.parameter else []
+    )
     said = box("wrap", html.P([*where, flaw.message]), prose(flaw.fix, "muted small"))
     return box("flaw", badge(flaw.severity, _TONES[flaw.severity]), said)
 

@@ -78,7 +78,7 @@ def causes_table(
             ]
         )
     columns = [
-        Column("Tool", 190),
+        Column("Tool", 230),
         Column("Cause and next step"),
         Column("Over time", 128),
         Column("Calls", 72, True),
@@ -108,7 +108,7 @@ def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = 
             ]
         )
     columns = [
-        Column("Tool", 190),
+        Column("Tool", 230),
         Column("Finding and fix"),
         Column("How often", 128, True),
         *_SEEN,

@@ -1,5 +1,7 @@
 """The five metrics, each with its trend and its change on the period before."""
 
+from typing import Any
+
 from dash import html
 
 from toolproof_dashboard.formats import counted, points
@@ -113,7 +115,7 @@ def _trend(timeline: Timeline, key: str) -> Node:
         ends = [next(low for low in (0.95, 0.9, 0.75, 0.5, 0) if low <= min(known)), 1]
     else:
         ends = [0, next(high for high in (0.05, 0.1, 0.25, 0.5, 1) if high >= max(known))]
-    axis = {"range": ends, "tickvals": ends, "tickformat": ".0%"}
+    axis: dict[str, Any] = {"range": ends, "tickvals": ends, "tickformat": ".0%"}
     return timeline.chart(RATES[key].title, traces, height=_CHART_HEIGHT, small=True, **axis)
 
 
@@ -141,6 +143,9 @@ def _depth_card(timeline: Timeline, now: ToolMetrics, before: ToolMetrics) -> ht
     said = (counted(value, "retry", "retries") for value in values)
     bars = timeline.bars(timeline.trace(values, said, {"retry": "true"}), ACCENT)
     most = max(values, default=0)
-    axis = whole_numbers(most) | {"tickvals": [0, max(most, 1)], "tickformat": ".2~s"}
+    axis: dict[str, Any] = whole_numbers(most) | {
+        "tickvals": [0, max(most, 1)],
+        "tickformat": ".2~s",
+    }
     chart = timeline.chart("Retries", [bars], height=_CHART_HEIGHT, small=True, **axis)
     return _card(title, figure, change, note, chart)

@@ -13,7 +13,7 @@ class _Native(Component):
         self._type = type(self).__name__
         self._prop_names = ["id", *props]
         self._valid_wildcard_attributes: list[str] = []
-        super().__init__(**props)
+        super().__init__(**props)  # type: ignore[no-untyped-call]
 
 
 class Code(_Native):

@@ -96,7 +96,7 @@ def facet_choices(view: View, found: Facets) -> html.Div:
     kinds = {"tool": found.tools, "agent": found.agents, "model": found.models, "run": found.runs}
     columns = []
     for name, values in kinds.items():
-        links = [
+        links: list[Node] = [
             choice(value, view.here(**{name: value}), current=value == view.get(name))
             for value in values[:_MOST_CHOICES]
         ]

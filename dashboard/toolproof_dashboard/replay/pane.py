@@ -34,6 +34,8 @@ from toolproof_storage.reads import Call, CallDetail
 _VERDICT_TONES = {"passed": "good", "failed": "bad", "inconclusive": "warn"}
 # A poller may report thousands of read-backs for one call.
 _MOST_EVENTS = 20
+# A result this short is repeated beside its read-back.
+_SHORT_RESULT_BYTES = 1000
 
 
 def pane(context: Context, view: View, call_id: str) -> html.Div:
@@ -99,13 +101,12 @@ def _judgement(view: View, call: Call) -> Node:
     if call.outcome != "failure":
         return call.why and section("Why it was judged so", call.why)
     same = view.link("/calls", tool=call.tool, cause=call.cause)
-    cause = link(
-        cause_text(call.cause, call.error_class), same, "plain strong", "All calls with this cause"
-    )
+    cause = link(cause_text(call.cause, call.error_class), same, "", "All calls with this cause")
     return section(
         "Why it failed",
         facts(
             [
+                ("Error", call.error_preview and text(call.error_preview, "strong")),
                 ("Cause", cause),
                 ("Judged by", call.why),
                 ("Next step", next_step(call.cause, call.error_class)),
@@ -120,10 +121,12 @@ def _claim(view: View, detail: CallDetail) -> Node:
     wrote = call.domain in ("write", "communicate") and call.outcome == "success"
     if not wrote and not detail.readbacks:
         return None
+    result = detail.payloads.result
     claimed = box(
         "claim stack",
         box("row", text("The tool claimed", "muted"), badge(call.status or "no status")),
         text(call.artifact, "mono wrap") if call.artifact else text("No artifact", "muted"),
+        detail.readbacks and 0 < len(result) <= _SHORT_RESULT_BYTES and value(result, "claim")[0],
     )
     looks: list[Node] = []
     for each in reversed(detail.readbacks[-_MOST_EVENTS:]):

@@ -1,0 +1,77 @@
+"""The parts that need no browser."""
+
+import pytest
+
+from tests.dashboard.pages.sample import NOW, call
+from tests.support.pipeline import ingest
+from toolproof_dashboard.parts.onset import onset
+from toolproof_dashboard.replay.chains import chains_of, lanes
+from toolproof_dashboard.view import read_view
+from toolproof_storage import reads
+from toolproof_storage.reads import Filters
+from toolproof_storage.reads.task_list import find_tasks, latest_tasks
+from toolproof_storage.reads.trends import failure_trends
+
+
+@pytest.mark.parametrize(
+    ("failures", "calls", "expected"),
+    [
+        ([1, 0, 2, 1, 30, 25], [100] * 6, 4),
+        ([5, 6, 4, 5, 7, 6], [100] * 6, None),
+        ([1, 1, 1, 1, 50, 50], [10, 10, 10, 10, 500, 500], None),
+        ([0, 0, 0, 0, 0, 2], [100] * 6, None),
+        ([30, 25, 1, 0, 2, 1], [100] * 6, None),
+        ([0, 0], [0, 0], None),
+    ],
+    ids=["rise", "steady", "only busier", "too few", "fall", "no calls"],
+)
+def test_only_a_clear_rise_is_an_onset(failures, calls, expected):
+    assert onset(failures, calls) == expected
+
+
+def test_links_keep_the_range_and_shared_filters_and_drop_the_rest():
+    view = read_view("/calls?from=now-1h&tag=a&tag=b&outcome=failure&cursor=x", "No/Where")
+    assert view.link("/causes") == "/causes?from=now-1h&tag=a&tag=b"
+    assert view.without("tag", "a") == "/calls?from=now-1h&tag=b&outcome=failure"
+    assert view.zone_name() == "UTC"
+
+
+def test_chains_that_overlap_get_a_lane_each(store):
+    tools = ["get_a", "get_b", "get_a", "get_b", "get_c", "get_c"]
+    ingest(
+        store, [call("t", n, tool, ago=60 - n, args={}, error="No") for n, tool in enumerate(tools)]
+    )
+    calls = reads.task_calls(store, "t")
+    assert lanes(calls, chains_of(calls)) == [
+        ["first", ""],
+        ["through", "first"],
+        ["last", "through"],
+        ["", "last"],
+        ["first", ""],
+        ["last", ""],
+    ]
+
+
+def test_tasks_are_listed_whole_and_found_by_exact_name_before_part_of_one(store):
+    events = [
+        call("task-9", "a", ago=30 * 86_400, case="19", run="nightly"),
+        call("task-2", "a", ago=9000, case="9", error="No"),
+        call("task-2", "call-x", ago=60, case="9"),
+        call("task-3", "a", ago=30),
+    ]
+    ingest(store, events)
+
+    def found(text):
+        return [task.task_id for task in find_tasks(store, Filters(), text)]
+
+    assert found("9") == found("call-x") == found("task-2") == ["task-2"]
+    assert found("NIGHT") == ["task-9"]
+    assert found("%") == []
+    assert [task.task_id for task in latest_tasks(store, Filters(), limit=2)] == [
+        "task-3",
+        "task-2",
+    ]
+    assert len(latest_tasks(store, Filters())) == 3
+    (failed,) = latest_tasks(store, Filters(outcome="failure"))
+    assert (failed.calls, failed.failures) == (2, 1)
+    assert failure_trends(store, Filters(), 60) == {("get_order", ""): {(NOW - 9000) // 60 * 60: 1}}
