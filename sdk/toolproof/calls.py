@@ -4,7 +4,7 @@ from contextvars import Token
 from time import perf_counter_ns
 from typing import Any, Self
 
-from msgspec import Raw
+from msgspec import Raw, structs
 from msgspec.json import decode, encode
 
 from toolproof.context import UNRECORDED, Task, current_call, label, open_task
@@ -14,7 +14,6 @@ from toolproof.spec import ToolSpec, check_domain, named
 from toolproof.trouble import report
 from toolproof.values import snapshot, text_of
 from toolproof_schema.events import ABSENT, CallEvent, Domain, ErrorInfo, Status
-from toolproof_schema.limits import MAX_NAME_BYTES
 
 # Stands for a value that was not captured, which is not the same as `None`.
 NOTHING: Any = type("Nothing", (), {"__repr__": lambda self: "NOTHING"})()
@@ -35,6 +34,7 @@ class Call:
     capture = True
 
     id = ""
+    id_start = ""  # What a generated id begins with.
     task_id = ""
     source = "sdk"
     finished = False
@@ -71,20 +71,18 @@ class Call:
                 return self
             recorder = runtime.recorder or runtime.start()
             self._key = next(runtime.serials)
-            self.id = self.id or f"{runtime.id_prefix}-{self._key}"
+            self.id = self.id or f"{self.id_start}{runtime.id_prefix}-{self._key}"
             event = CallEvent(self.tool, self.id, 0, self.id, "running", source=self.source)
             event.agent = recorder.agent
             parent = current_call.get()
             around = None if parent is None or parent.finished else parent._event
-            if around is not None and task is None:
+            if around is not None and (task is None or task.id == around.task_id):
                 _join(event, around, around.task_id)
-            elif fallback is not None:
-                _join(event, fallback, fallback.id)
+                event.parent_id = around.call_id
+            if fallback is not None:
+                _join(event, fallback, event.task_id if event.parent_id else fallback.id)
             if task is not None:
                 _join(event, task, task.id)
-            if around is not None and around.task_id == event.task_id:
-                event.parent_id = around.call_id
-                event.agent, event.model = around.agent, around.model
             self.task_id = event.task_id  # type: ignore[assignment]
             if self.args is not NOTHING:
                 event.args = snapshot(self.args)
@@ -109,6 +107,8 @@ class Call:
             # The next call must start after this one's end in the recorded numbers too.
             if (ended_us := self._started_us + elapsed_us) > runtime.last_us:
                 runtime.last_us = ended_us
+            if isinstance(self.raised, Exception):
+                status, error = self._outcome_of(self.raised)
             event.status = status
             event.duration_ms = elapsed_us / 1000
             if self.result is not NOTHING:
@@ -123,18 +123,15 @@ class Call:
     def fail(self, error: BaseException | ErrorInfo | str) -> None:
         """Finish as a failure, or as cancelled if that is what the exception means."""
         if isinstance(error, ErrorInfo):
-            self.finish("error", error)
+            self.finish("error", structs.replace(error, message=text_of(error.message)))
         elif not isinstance(error, BaseException):
             self.finish("error", ErrorInfo(text_of(error)))
-        elif is_cancel(error):
-            self.cancel(text_of(error) or type(error).__name__)
-        else:
-            self.finish("error", describe(error))
+        elif not self.finished:
+            self.finish(*self._outcome_of(error))
 
     def cancel(self, reason: str = "") -> None:
         """Finish as stopped, refused or paused. The reason is kept in place of a result."""
-        if reason and self.result is NOTHING:
-            self.result = {"cancelled": reason}
+        self._keep_reason(reason)
         self.finish("cancelled")
 
     def restart_clock(self) -> None:
@@ -153,16 +150,26 @@ class Call:
     def is_recorded(self) -> bool:
         return self._event is not None
 
+    def _outcome_of(self, error: BaseException) -> tuple[Status, ErrorInfo | None]:
+        if not is_cancel(error):
+            return "error", describe(error)
+        self._keep_reason(text_of(error) or type(error).__name__)
+        return "cancelled", None
+
+    def _keep_reason(self, reason: str) -> None:
+        if reason and self.result is NOTHING:
+            self.result = {"cancelled": reason}
+
     def _annotate(self, event: CallEvent) -> None:
         event.domain = self.domain
         if self.artifact is not None:
-            event.artifact = fit(self.artifact)
+            event.artifact = label(self.artifact)
         if self.idempotency_key is not None:
-            event.idempotency_key = fit(self.idempotency_key)
+            event.idempotency_key = label(self.idempotency_key)
         if self.approved_by is not None:
-            event.approved_by = fit(self.approved_by)
+            event.approved_by = label(self.approved_by)
         if (earlier := self.retry_of) is not None:
-            event.retry_of = fit(earlier.id if isinstance(earlier, Call) else earlier)
+            event.retry_of = label(earlier.id if isinstance(earlier, Call) else earlier)
 
     def __enter__(self) -> Self:
         if self._event is None:
@@ -187,25 +194,14 @@ class Call:
         self.__exit__(kind, error, traceback)
 
 
-def fit(value: object) -> str | None:
-    """An id as text within the limit on names, past which the whole event would be rejected."""
-    text = label(value)
-    if text is None or len(encoded := text.encode()) <= MAX_NAME_BYTES:
-        return text
-    from xxhash import xxh3_64_hexdigest
-
-    # No part of it is kept, since a credential cut in two could not be redacted.
-    return f"[{len(encoded)} bytes, hash {xxh3_64_hexdigest(encoded)}]"
-
-
 def _join(event: CallEvent, labels: Task | CallEvent, task_id: Any) -> None:
     event.task_id = task_id
     event.agent = labels.agent or event.agent
     event.model = labels.model or event.model
-    event.run = labels.run
-    event.case = labels.case
-    event.tags = labels.tags
-    event.replay_of = labels.replay_of
+    event.run = labels.run or event.run
+    event.case = labels.case or event.case
+    event.tags = labels.tags or event.tags
+    event.replay_of = labels.replay_of or event.replay_of
 
 
 def call(
@@ -224,8 +220,8 @@ def call(
 
     `args` may be the JSON text that the model wrote. An exception is recorded and passes on.
     """
-    made = Call(fit(name) or "unnamed", parse_arguments(args))
-    made.id = fit(id) or ""
+    made = Call(label(name) or "unnamed", parse_arguments(args))
+    made.id = label(id) or ""
     made.expect_function()
     made.domain = check_domain(domain) or made.domain
     made.idempotency_key, made.artifact = idempotency_key, artifact

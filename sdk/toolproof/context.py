@@ -1,12 +1,15 @@
 """The task that the running code belongs to."""
 
+import mmap
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Self
 
+from xxhash import xxh3_64_hexdigest
+
 from toolproof.values import text_of
+from toolproof_schema.limits import MAX_NAME_BYTES
 
 if TYPE_CHECKING:
     from toolproof.calls import Call
@@ -36,10 +39,16 @@ class Task:
         # Set on the copy that a new thread gets, which holds only while the original is open.
         self.lender: Task | None = None
         self._tokens: list[Token[Task | None]] = []
+        self._abandoned = 0
+        self._shared: mmap.mmap | None = None  # One byte, which is 1 once the block has ended.
 
     @property
     def is_open(self) -> bool:
-        return bool(self._tokens)
+        return len(self._tokens) > self._abandoned and not (self._shared and self._shared[0])
+
+    def share(self) -> None:
+        """Let processes forked from now on see when the block ends."""
+        self._shared = self._shared or mmap.mmap(-1, 1)
 
     def __enter__(self) -> Self:
         from toolproof.threads import follow_threads
@@ -47,13 +56,24 @@ class Task:
         follow_threads()
         if (outer := open_task()) is not None:
             self._inherit(outer)
+        if not self.is_open:
+            self._shared = None
         self._tokens.append(current_task.set(self))
         return self
 
     def __exit__(self, *_: object) -> None:
-        # A generator that holds the block open may be closed from another context.
-        with suppress(ValueError):
-            current_task.reset(self._tokens.pop())
+        # Several threads may be inside the block, and a token works only where it was made.
+        for token in self._tokens[::-1]:
+            try:
+                current_task.reset(token)
+            except (ValueError, RuntimeError):
+                continue
+            self._tokens.remove(token)
+            break
+        else:  # A generator that held the block open is being closed from another context.
+            self._abandoned += 1
+        if self._shared is not None and not self.is_open:
+            self._shared[0] = 1
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -78,8 +98,14 @@ class Task:
 
 
 def label(value: object) -> str | None:
-    """An id or a name as text. A UUID, a path or a number will do for one."""
-    return None if value is None else text_of(value) or None
+    """An id or a name as text, within the limit past which its event would be rejected."""
+    if value is None:
+        return None
+    text = text_of(value)
+    if len(encoded := text.encode()) <= MAX_NAME_BYTES:
+        return text or None
+    # No part of it is kept, since a credential cut in two could not be redacted.
+    return f"[{len(encoded)} bytes, hash {xxh3_64_hexdigest(encoded)}]"
 
 
 def open_task() -> Task | None:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
+from toolproof.context import label
 from toolproof.generators import wrap_async_generator_function, wrap_generator_function
 from toolproof.invocation import Invoker
 from toolproof.spec import Callback, ToolSpec, check_domain, named, spec_of
@@ -87,7 +88,7 @@ def tool(function: Any = None, /, **options: Any) -> Any:
 
 def _make_spec(function: Callback, options: dict[str, Any]) -> ToolSpec:
     inner = getattr(function, "func", function)
-    name = options.get("name") or getattr(inner, "__name__", type(inner).__name__)
+    name = label(options.get("name")) or getattr(inner, "__name__", type(inner).__name__)
     omit = as_tuple(options.get("omit", ()))
     options = options | {"name": name, "function": function, "omit": omit}
     spec = ToolSpec(**options)

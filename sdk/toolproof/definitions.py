@@ -11,6 +11,7 @@ from toolproof.signatures import Signature
 from toolproof.spec import ToolSpec
 from toolproof.trouble import report
 from toolproof.values import snapshot, text_of
+from toolproof_rules.arguments import canonical
 from toolproof_schema.events import ABSENT, Domain, ToolEvent
 
 
@@ -28,7 +29,7 @@ def define(
         schema = ABSENT if parameters is None else snapshot(parameters)
         description = None if description is None else text_of(description)
         agent = agent or recorder.agent
-        identity = hash((name, agent, description, bytes(schema), domain))
+        identity = hash((name, agent, description, canonical(schema) if schema else b"", domain))
         if identity not in recorder.defined:
             recorder.defined.add(identity)
             event = ToolEvent(name, runtime.now_us(), agent, description, schema, domain)

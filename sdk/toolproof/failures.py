@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from toolproof.trouble import guarded
 from toolproof.values import text_of
 from toolproof_schema.events import ErrorInfo
 
@@ -32,7 +33,7 @@ def is_cancel(error: BaseException) -> bool:
     if not isinstance(error, Exception):
         return not isinstance(error, SystemExit)
     return any(
-        (kind.__module__.partition(".")[0], kind.__name__) in _CANCELS
+        (str(kind.__module__).partition(".")[0], kind.__name__) in _CANCELS
         for kind in type(error).__mro__
     )
 
@@ -42,9 +43,10 @@ def describe(error: BaseException) -> ErrorInfo:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     status = wait = None
-    for holder in _holders(error):
-        status = status or _http_status(holder)
-        wait = _retry_after(holder) if wait is None else wait
+    with guarded("read an exception"):
+        for holder in _holders(error):
+            status = status or _http_status(holder)
+            wait = _retry_after(holder) if wait is None else wait
     return ErrorInfo(
         message=_message(error), type=type(error).__name__, http_status=status, retry_after_s=wait
     )
@@ -66,25 +68,21 @@ def read_retry_after(value: object) -> float | None:
     return max(seconds, 0.0) if math.isfinite(seconds) else None
 
 
-def _message(error: BaseException) -> str:
-    if type(error).__name__ == "ValidationError" and callable(_get(error, "errors")):
-        try:
-            return validation_text(_get(error, "errors")())
-        except Exception:
-            pass
-    return text_of(error)
+def is_pydantic_error(error: BaseException | None) -> bool:
+    kind = type(error)
+    return kind.__name__ == "ValidationError" and kind.__module__.startswith("pydantic")
 
 
-def validation_text(problems: list[Any]) -> str:
-    """Pydantic's list of problems, on one line.
-
-    Pydantic's own text quotes the input with its middle cut out, and half of a credential can no
-    longer be recognised. The input is in the call's arguments anyway.
-    """
-    lines = [
-        f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in problems
-    ]
-    return text_of("; ".join(lines))
+def _message(error: Any) -> str:
+    if not is_pydantic_error(error):
+        return text_of(error)
+    # Pydantic's own text quotes the input with its middle cut out, and half of a credential can
+    # no longer be recognised.
+    try:
+        places = [(".".join(map(str, it["loc"])) or "input", it["msg"]) for it in error.errors()]
+    except Exception:
+        return "the value is not valid"
+    return text_of("; ".join(f"{place}: {problem}" for place, problem in places))
 
 
 def _holders(error: BaseException | None) -> Iterator[object]:

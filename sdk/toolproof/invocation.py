@@ -78,6 +78,7 @@ class Invoker:
         if own:
             call.fail(error)
         else:
+            call.stop_clock()
             call.raised = error
 
     def _is_behind(self, outer: Call) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from toolproof.calls import NOTHING, Call, fit
+from toolproof.calls import NOTHING, Call
+from toolproof.context import label
 from toolproof.definitions import define
 from toolproof.values import text_of
 from toolproof_rules.annotations import domain_from_annotations
@@ -17,12 +18,12 @@ class Catalog:
     """One server's tools, as far as they have been listed."""
 
     def __init__(self) -> None:
-        self._domains: dict[str, Domain | None] = {}
+        self.domains: dict[str, Domain | None] = {}
 
     def learn(self, tools: object, agent: str | None) -> None:
         for tool in tools if isinstance(tools, list) else ():
-            if isinstance(tool, dict) and (name := fit(tool.get("name"))):
-                domain = self._domains[name] = domain_from_annotations(tool.get("annotations"))
+            if isinstance(tool, dict) and (name := label(tool.get("name"))):
+                domain = self.domains[name] = domain_from_annotations(tool.get("annotations"))
                 schema = tool.get("inputSchema")
                 define(name, tool.get("description"), schema, domain=domain, agent=agent)
 
@@ -30,8 +31,8 @@ class Catalog:
         """A call for the `params` of a `tools/call`, however malformed. It is not yet started."""
         params = params if isinstance(params, dict) else {}
         arguments = params.get("arguments")
-        call = Call(fit(params.get("name")) or "unnamed", {} if arguments is None else arguments)
-        call.source, call.domain = source, self._domains.get(call.tool)
+        call = Call(label(params.get("name")) or "unnamed", {} if arguments is None else arguments)
+        call.source, call.domain = source, self.domains.get(call.tool)
         return call
 
 
@@ -51,3 +52,10 @@ def finish_with_error(call: Call, code: object, message: object) -> None:
         call.cancel(text_of(message))
     else:
         call.fail(ErrorInfo(text_of(f"MCP error {code}: {message}"), "McpError"))
+
+
+def as_sent(message: Any) -> Any:
+    """One of the MCP SDK's models, as it goes over the wire. Anything else stays as it is."""
+    if hasattr(message, "model_dump"):
+        return message.model_dump(by_alias=True, mode="json", exclude_none=True)
+    return message

@@ -23,6 +23,7 @@ class Watcher:
         self._lock = threading.Lock()
         self._calls: dict[_Id, list[Call]] = {}
         self._listings: set[_Id] = set()
+        self._ended = False
 
     def from_client(self, line: bytearray) -> None:
         with self._lock:
@@ -41,6 +42,7 @@ class Watcher:
         """Nothing more will be answered, and nobody knows whether the calls took effect."""
         error = ErrorInfo(f"{reason} before it answered", "ServerExited", None, "outcome_unknown")
         with self._lock:
+            self._ended = True
             for calls in self._calls.values():
                 for call in calls:
                     call.fail(error)
@@ -55,7 +57,7 @@ class Watcher:
         if method == "notifications/cancelled":
             if call := self._take(params.get("requestId")):
                 call.cancel(label(params.get("reason")) or "")
-        elif not isinstance(number, _Id):
+        elif self._ended or not isinstance(number, _Id):
             return
         elif method == "tools/call":
             call = self._catalog.new_call(params, "mcp-proxy").start(self._task)

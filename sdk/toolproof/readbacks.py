@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any, get_args
 
-from toolproof.calls import NOTHING, Call, fit
-from toolproof.context import UNRECORDED, current_task
+from toolproof.calls import NOTHING, Call
+from toolproof.context import UNRECORDED, current_task, label
 from toolproof.failures import describe
 from toolproof.runtime import runtime
-from toolproof.trouble import report
+from toolproof.trouble import guarded, report
 from toolproof.values import snapshot
 from toolproof_schema.events import ABSENT, ReadbackEvent, Verdict
 
@@ -31,12 +31,12 @@ def readback(
         verdict = "passed" if verdict else "failed"
     if verdict not in _VERDICTS:
         raise ValueError(f"verdict must be True, False or one of {', '.join(_VERDICTS)}")
-    if not (call := fit(call_id)):
+    if not (call := label(call_id)):
         raise ValueError("call_id is empty")
     try:
         recorder = runtime.recorder or runtime.start()
         shown = ABSENT if evidence is NOTHING or recorder.withhold else snapshot(evidence)
-        event = ReadbackEvent(call, runtime.now_us(), verdict, fit(task_id) or call, shown)
+        event = ReadbackEvent(call, runtime.now_us(), verdict, label(task_id) or call, shown)
         recorder.write(next(runtime.serials), event)
     except Exception as error:
         report("record a read-back", error)
@@ -62,13 +62,7 @@ class Watch:
 
     def begin(self) -> None:
         """For a synchronous tool. It has no loop on which to await an async check."""
-        token = current_task.set(UNRECORDED)
-        try:
-            answer = self._check()
-        except Exception as error:
-            answer = error
-        finally:
-            current_task.reset(token)
+        answer = self._ask()
         if inspect.isawaitable(answer):
             _pending().look_later(self, answer)
         elif not self._conclude(answer):
@@ -88,9 +82,12 @@ class Watch:
             _pending().hold(self, later)
 
     def look_from_thread(self, begun: Any) -> bool:
-        import asyncio
+        answer = self._context.run(self._ask) if begun is None else begun
+        if inspect.isawaitable(answer):
+            import asyncio
 
-        return self._conclude(self._context.run(asyncio.run, self._look(begun)))
+            answer = self._context.run(asyncio.run, self._look(answer))
+        return self._conclude(answer)
 
     async def _keep_looking(self) -> None:
         import asyncio
@@ -100,10 +97,19 @@ class Watch:
             if self._conclude(await self._look()):
                 return
 
-    async def _look(self, begun: Any = None) -> Any:
+    def _ask(self) -> Any:
         token = current_task.set(UNRECORDED)
         try:
-            answer = self._check() if begun is None else begun
+            return self._check()
+        except Exception as error:
+            return error
+        finally:
+            current_task.reset(token)
+
+    async def _look(self, begun: Any = None) -> Any:
+        answer = self._ask() if begun is None else begun
+        token = current_task.set(UNRECORDED)
+        try:
             return await answer if inspect.isawaitable(answer) else answer
         except Exception as error:
             return error
@@ -164,8 +170,10 @@ class Pending:
             heapq.heappush(self._queue, (watch, begun))
             self._changed.notify_all()
             if not self._working:
-                threading.Thread(target=self._work, name="toolproof-readback", daemon=True).start()
-                self._working = True
+                with guarded("start the read-backs' thread"):
+                    name = "toolproof-readback"
+                    threading.Thread(target=self._work, name=name, daemon=True).start()
+                    self._working = True
 
     def settle(self, timeout_s: float) -> bool:
         """Wait for the verdicts, except those on a loop that this very wait would hold up."""
@@ -179,7 +187,7 @@ class Pending:
 
         with self._changed:
             self._changed.wait_for(lambda: not can_go_on(), timeout_s)
-            return not self._working and not self._on_loops
+            return not (self._working or self._queue or self._on_loops)
 
     def _work(self) -> None:
         while (due := self._next_due()) is not None:

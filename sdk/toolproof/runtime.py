@@ -76,6 +76,8 @@ class Runtime:
             if self.recorder is old:
                 self.recorder = self.live
         _finish(old)
+        if old is not None and old.sender is not None:
+            old.sender.stop()
 
     def note_fork(self) -> None:
         self._forked = True
@@ -91,6 +93,7 @@ class Runtime:
         self._forked = False
 
     def exit(self) -> None:
+        """The sender stays, for the application's own exit handlers to record and flush."""
         try:
             if self.readbacks is not None:
                 self.readbacks.settle(_MAX_READBACK_EXIT_S)

@@ -42,13 +42,15 @@ class Sender:
         with self._changed:
             needed = self._begun + 1
             while self._completed < needed and (left := deadline - time.monotonic()) > 0:
+                if self._stopped:
+                    break
                 self._ask_for_round(min(left, threading.TIMEOUT_MAX))
                 if self._ended >= needed > self._completed:
                     self._changed.wait(min(left, _HURRIED_S))
             return self._completed >= needed
 
     def finish(self) -> None:
-        """Send for as long as the destination keeps answering, then stop."""
+        """Send for as long as the destination keeps answering."""
         patience_s = self._destination.patience_s
         deadline = time.monotonic() + _MAX_EXIT_S
         with self._changed:
@@ -58,10 +60,15 @@ class Sender:
                     break
                 sent = self.sent
                 if not self._ask_for_round(patience_s) and self.sent == sent:
-                    self._complain("it did not answer in time")
+                    self._problem = "it did not answer in time"
                     break
                 if self._ended >= needed and (self._problem or self._completed < needed):
                     break
+            if self._completed < needed and (self._problem or time.monotonic() >= deadline):
+                self._complain(self._problem or "the time ran out")
+
+    def stop(self) -> None:
+        with self._changed:
             self._stopped = True
             self._changed.notify_all()
         self._journal.seal()
@@ -69,7 +76,7 @@ class Sender:
     def _ask_for_round(self, timeout_s: float) -> bool:
         wanted = self._wanted = max(self._wanted, self._begun + 1)
         self._changed.notify_all()
-        return self._changed.wait_for(lambda: self._ended >= wanted, timeout_s)
+        return self._changed.wait_for(lambda: self._ended >= wanted or self._stopped, timeout_s)
 
     def _run(self) -> None:
         pause_s = _INTERVAL_S

@@ -1,23 +1,37 @@
-"""Carries the task and the running call into threads, which Python does not do by itself.
+"""Carries the task and the running call into threads, and keeps pools from holding a stale one.
 
 Only Toolproof's two variables travel. Copying the whole context would change what the agent's
 other libraries see.
 """
 
 import functools
+import os
+import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from types import FrameType
 from typing import Any
 
 from toolproof.context import UNRECORDED, current_call, current_task, open_task
+
+_PROCESS_POOLS = ("multiprocessing.pool", "concurrent.futures.process")
 
 
 @functools.cache
 def follow_threads() -> None:
     """Wrap `Thread.start` and `ThreadPoolExecutor.submit`, once a process."""
+    _follow_start()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+    except RuntimeError:  # The interpreter is shutting down, and there can be no new pool.
+        return
+    _follow_submit(ThreadPoolExecutor)
+
+
+def _follow_start() -> None:
     start = threading.Thread.start
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_in_task(thread: threading.Thread) -> None:
@@ -37,6 +51,12 @@ def follow_threads() -> None:
             vars(thread)["run"] = run_in_task
         start(thread)
 
+    threading.Thread.start = start_in_task  # type: ignore[method-assign, assignment]
+
+
+def _follow_submit(kind: Any) -> None:
+    submit = kind.submit
+
     @functools.wraps(submit)
     def submit_in_task(pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if _runs_elsewhere(pool):
@@ -45,8 +65,27 @@ def follow_threads() -> None:
         job = functools.partial(_run_under, open_task(), current_call.get(), work)
         return _run_under(None, None, submit, pool, job, *args, **kwargs)
 
-    threading.Thread.start = start_in_task  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_task  # type: ignore[method-assign]
+    kind.submit = submit_in_task
+
+
+def _before_fork() -> None:
+    if (task := open_task()) is not None and _is_pool_forking():
+        (task.lender or task).share()
+
+
+def _after_fork() -> None:
+    # A forked worker starts inside its parent's block, and would never leave it.
+    if _is_pool_forking():
+        task = open_task()
+        current_task.set(task and task.lend())
+        current_call.set(None)
+
+
+def _is_pool_forking() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") not in _PROCESS_POOLS:
+        frame = frame.f_back
+    return frame is not None
 
 
 def _runs_elsewhere(pool: object) -> bool:

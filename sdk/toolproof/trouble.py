@@ -1,5 +1,8 @@
 """Where the SDK's own problems go: to the log, once each, and never to the agent."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 # Reasons can hold text from outside, so their number has no natural bound.
 _MAX_REPORTS = 200
 
@@ -20,3 +23,12 @@ def warn(message: str, *, once: str | None = None) -> None:
 def report(doing: str, error: BaseException) -> None:
     """Log a swallowed exception by its type alone: its text may hold a payload's secret."""
     warn(f"could not {doing}: {type(error).__name__}")
+
+
+@contextmanager
+def guarded(doing: str) -> Iterator[None]:
+    """Report what the block raises, and go on."""
+    try:
+        yield
+    except Exception as error:
+        report(doing, error)

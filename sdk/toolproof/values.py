@@ -19,6 +19,8 @@ _MAX_DEPTH = MAX_NESTING - 10
 # Shared references can make a small object expand without end.
 _MAX_PARTS = 1_000_000
 
+_SEQUENCES = (list, tuple, deque)
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -66,7 +68,12 @@ class _Walk:
     def plain(self, value: Any) -> Any:
         kind = type(value)
         self._parts += 1
-        if value is None or kind is bool or (kind is str and value.isascii()):
+        if (
+            (kind is str and value.isascii())
+            or ((kind is int or kind is float) and -1e300 < value < 1e300)
+            or value is None
+            or kind is bool
+        ):
             return value
         if id(value) in self._path:
             return "<cycle>"
@@ -81,6 +88,12 @@ class _Walk:
             self._path.discard(id(value))
 
     def _convert(self, value: Any) -> Any:
+        if self._parts > _MAX_PARTS:
+            return "<too large>"
+        if isinstance(value, dict):
+            return self._object(value.items())
+        if isinstance(value, _SEQUENCES):
+            return [self.plain(item) for item in tuple(value)]
         if isinstance(value, Enum):
             return self.plain(value.value)
         if isinstance(value, str):
@@ -95,12 +108,8 @@ class _Walk:
             return bytes(value).decode("utf-8", "backslashreplace")
         if isinstance(value, date | time):
             return value.isoformat()
-        if self._parts > _MAX_PARTS:
-            return "<too large>"
         if isinstance(value, Mapping):
             return self._object(value.items())
-        if isinstance(value, list | tuple | deque):
-            return [self.plain(item) for item in tuple(value)]
         if isinstance(value, set | frozenset):
             # Equal sets must give equal JSON, or a retry would look like a new call.
             return sorted((self.plain(item) for item in tuple(value)), key=repr)
@@ -108,7 +117,7 @@ class _Walk:
 
     def _instance(self, value: Any) -> Any:
         kind = type(value)
-        if hasattr(kind, "__pydantic_serializer__"):
+        if hasattr(kind, "__pydantic_fields_set__"):
             # In its JSON mode, Pydantic would drain a field that holds an iterator.
             return self.plain(value.model_dump(warnings=False))
         if hasattr(kind, "__dataclass_fields__"):
@@ -130,4 +139,8 @@ class _Walk:
         return self._object((name, getattr(value, name)) for name in names)
 
     def _object(self, items: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-        return {text_of(self.plain(key)): self.plain(item) for key, item in tuple(items)}
+        plain = self.plain
+        return {
+            key if type(key) is str and key.isascii() else text_of(plain(key)): plain(item)
+            for key, item in tuple(items)
+        }

@@ -1,0 +1,205 @@
+"""The OpenAI Agents SDK: `instrument()`, once a process.
+
+The SDK's hooks get a failure only as a generic sentence, and never a session's id. So this wraps
+the `Runner`, to learn the conversation, and each tool as an agent lists it.
+"""
+
+import asyncio
+import functools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from agents import Agent, FunctionTool, Handoff, ModelBehaviorError, RunHooks, Runner
+from agents.function_schema import function_schema
+from agents.lifecycle import RunHooksBase
+from agents.tracing import get_current_trace
+
+from toolproof.adapters import framework
+from toolproof.calls import Call, current
+from toolproof.context import Task
+from toolproof.definitions import define
+from toolproof.mcp_calls import as_sent, finish_with_result
+from toolproof.spec import spec_of
+from toolproof.trouble import guarded
+from toolproof_rules.annotations import domain_from_annotations
+from toolproof_schema.events import Domain, ErrorInfo
+
+_SOURCE = "openai-agents"
+_REJECTION_START = "Invalid JSON input for tool"
+
+# Names that the SDK answers by itself.
+_BUILT_IN = {"json_tool_call", "apply_patch"}
+
+
+class _Run(RunHooks[Any]):
+    """One `Runner.run`. It stands in for the caller's hooks, and passes every event on to them."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._theirs = options.get("hooks") or RunHooks()
+        for name in dir(RunHooksBase):
+            if name.startswith("on_") and name != "on_llm_end":
+                setattr(self, name, getattr(self._theirs, name))
+        config = options.get("run_config")
+        self._config = config if isinstance(config, dict) else getattr(config, "__dict__", {})
+        self._id = Task(
+            getattr(options.get("session"), "session_id", None)
+            or options.get("conversation_id")
+            or self._config.get("group_id")
+            or getattr(get_current_trace(), "group_id", None)
+        ).id
+        self.offered: dict[str, set[str]] = {}  # Tools' names, by agent.
+
+    def conversation(self, agent: Any) -> Task:
+        model = self._config.get("model") or getattr(agent, "model", None)
+        model = model if isinstance(model, str) else getattr(model, "model", None)
+        return Task(self._id, agent=getattr(agent, "name", None), model=model)
+
+    async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        with guarded("read an OpenAI Agents response"):
+            known = self.offered[agent.name] | _BUILT_IN | set(map(_handoff_name, agent.handoffs))
+            for item in response.output:
+                if getattr(item, "type", None) == "function_call" and item.name not in known:
+                    call = framework.new_call(_SOURCE, item.name, item.arguments, item.call_id)
+                    call.start(self.conversation(agent)).fail(framework.unknown_tool(item.name))
+        await self._theirs.on_llm_end(context, agent, response)
+
+
+_run: ContextVar[_Run | None] = ContextVar("toolproof_openai_run", default=None)
+
+
+@functools.cache
+def instrument() -> None:
+    """Record each function and MCP tool's call, rejected arguments and unknown tools included."""
+    run, list_tools = Runner.run.__func__, Agent.get_all_tools  # type: ignore[attr-defined]
+
+    @functools.wraps(run)
+    async def run_recorded(*args: Any, **options: Any) -> Any:
+        with _running(options):
+            return await run(*args, **options)
+
+    @functools.wraps(list_tools)
+    async def list_recorded(agent: Agent[Any], run_context: Any) -> Any:
+        tools = await list_tools(agent, run_context)
+        with guarded("list an OpenAI agent's tools"):
+            _adopt(agent, tools)
+        return tools
+
+    Runner.run = classmethod(run_recorded)  # type: ignore[method-assign, assignment]
+    Agent.get_all_tools = list_recorded  # type: ignore[method-assign, assignment]
+    for name in ("run_sync", "run_streamed"):
+        setattr(Runner, name, classmethod(_wrap_start(getattr(Runner, name).__func__)))
+
+
+def _wrap_start(start: Any) -> Any:
+    @functools.wraps(start)
+    def start_recorded(*args: Any, **options: Any) -> Any:
+        with _running(options):
+            return start(*args, **options)
+
+    return start_recorded
+
+
+@contextmanager
+def _running(options: dict[str, Any]) -> Iterator[None]:
+    run = None
+    with guarded("follow an OpenAI Agents run"):
+        # Hooks of a wrong type are left for the SDK to refuse.
+        if isinstance(options.get("hooks"), RunHooksBase | None):
+            run = options["hooks"] = _Run(options)
+    token = _run.set(run)
+    try:
+        yield
+    finally:
+        _run.reset(token)
+
+
+def _adopt(agent: Agent[Any], tools: list[Any]) -> None:
+    if (run := _run.get()) is not None:
+        run.offered[agent.name] = {tool.name for tool in tools}
+    for server in agent.mcp_servers:
+        if not hasattr(server.call_tool, "toolproof_wraps"):
+            server.call_tool = _wrap_mcp(server.call_tool)  # type: ignore[method-assign]
+    name = framework.agent_for(Task(agent=agent.name))
+    for tool in tools:
+        if isinstance(tool, FunctionTool):
+            schema = tool.params_json_schema
+            define(tool.name, tool.description, schema, domain=_domain(tool), agent=name)
+            # The SDK's own tools have an inner step, which still raises the real exception.
+            inner = hasattr(tool.on_invoke_tool, "_invoke_tool_impl")
+            holder = tool.on_invoke_tool if inner else tool
+            attribute = "_invoke_tool_impl" if inner else "on_invoke_tool"
+            invoke = getattr(holder, attribute)
+            recorded_tool, invoke_plainly = getattr(invoke, "toolproof_wraps", (None, invoke))
+            if recorded_tool is not tool:  # A copy of a tool may have other settings.
+                setattr(holder, attribute, _wrap_invoke(tool, invoke_plainly))
+
+
+def _wrap_invoke(tool: FunctionTool, invoke: Any) -> Any:
+    @functools.wraps(invoke)
+    async def invoke_recorded(context: Any, arguments: str, /) -> Any:
+        began = time.monotonic()
+        with _start(tool, context, arguments) as call:
+            try:
+                call.result = result = await invoke(context, arguments)
+            except ModelBehaviorError as error:
+                if str(error).startswith(_REJECTION_START):
+                    call.fail(_rejection(tool, call.args) or framework.rejected(error))
+                raise
+            except asyncio.CancelledError:
+                # The SDK's timer starts a moment before this clock does.
+                if (limit := tool.timeout_seconds) and time.monotonic() - began > 0.9 * limit:
+                    call.fail(TimeoutError(f"Tool timed out after {limit:g} seconds"))
+                raise
+            return result
+
+    invoke_recorded.toolproof_wraps = (tool, invoke)  # type: ignore[attr-defined]
+    return invoke_recorded
+
+
+def _wrap_mcp(call_tool: Any) -> Any:
+    """The SDK passes on an MCP result's text, and drops its `isError`."""
+
+    @functools.wraps(call_tool)
+    async def call_recorded(*args: Any, **kwargs: Any) -> Any:
+        result = await call_tool(*args, **kwargs)
+        with guarded("read an MCP result"):
+            if result.is_error and (call := current()) is not None and call.awaits_function:
+                finish_with_result(call, as_sent(result))
+        return result
+
+    call_recorded.toolproof_wraps = call_tool  # type: ignore[attr-defined]
+    return call_recorded
+
+
+def _start(tool: FunctionTool, context: Any, arguments: str) -> Call:
+    id = getattr(context, "tool_call_id", None)
+    call = framework.new_call(_SOURCE, tool.name, arguments, id, getattr(tool, "__wrapped__", None))
+    with guarded("record an OpenAI Agents call"):
+        call.domain = _domain(tool) or call.domain
+        if id and tool.needs_approval and context.is_tool_approved(tool.name, id):
+            call.approved_by = framework.APPROVER
+        run = _run.get()
+        call.start(run.conversation(getattr(context, "agent", None)) if run else None)
+    return call
+
+
+def _rejection(tool: FunctionTool, args: Any) -> ErrorInfo | None:
+    """The SDK hides which argument was wrong, and every rejection would look like one cause."""
+    if not isinstance(args, dict):
+        return framework.NOT_JSON
+    return framework.check_again(
+        lambda: function_schema(tool.__wrapped__).params_pydantic_model(**args)
+    )
+
+
+def _domain(tool: FunctionTool) -> Domain | None:
+    if spec := spec_of(getattr(tool, "__wrapped__", None)):
+        return spec.domain
+    return domain_from_annotations(as_sent(tool.mcp_annotations))
+
+
+def _handoff_name(handoff: Any) -> str:
+    return handoff.tool_name if isinstance(handoff, Handoff) else Handoff.default_tool_name(handoff)

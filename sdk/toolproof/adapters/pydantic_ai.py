@@ -1,0 +1,111 @@
+"""Pydantic AI: `Agent(..., capabilities=[Toolproof()])`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import ModelRetry, RunContext, exceptions
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
+
+from toolproof.adapters.framework import APPROVER, agent_for, new_call, rejected, unknown_tool
+from toolproof.calls import Call
+from toolproof.context import Task
+from toolproof.definitions import define
+from toolproof.failures import is_cancel
+from toolproof.spec import named, spec_of
+from toolproof.trouble import guarded
+
+# What the framework raises in place of the tool's own exception.
+_REWORDINGS = (
+    exceptions.ToolRetryError,
+    exceptions.ToolFailedError,
+    exceptions.ToolRetriesExceeded,
+)
+
+
+@dataclass
+class Toolproof(AbstractCapability[Any]):
+    """Records each tool call, rejected arguments and unknown tools included."""
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        with guarded("read a Pydantic AI response"):
+            offered = request_context.model_request_parameters
+            agent = agent_for(_conversation(ctx))
+            for tool in offered.function_tools:
+                spec = spec_of(_function(ctx, tool.name)) or named.get(tool.name)
+                schema, domain = tool.parameters_json_schema, spec.domain if spec else None
+                define(tool.name, tool.description, schema, domain=domain, agent=agent)
+            known = {tool.name for tool in (*offered.function_tools, *offered.output_tools)}
+            for part in response.tool_calls:
+                # No other hook is told of these.
+                if part.tool_name not in known and part.tool_name not in _tools(ctx):
+                    _start(ctx, part).fail(unknown_tool(part.tool_name))
+        return response
+
+    async def wrap_tool_validate(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        try:
+            return await handler(args)
+        except (ValidationError, ModelRetry, exceptions.ToolFailed) as error:
+            _start(ctx, call).fail(rejected(error))
+            raise
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        with _start(ctx, call) as recorded:
+            try:
+                result = await handler(args)
+            except exceptions.SkipToolExecution:
+                recorded.cancel("a hook skipped the tool")
+                raise
+            except _REWORDINGS as error:
+                cause = error.__cause__
+                recorded.fail(error if cause is None or is_cancel(cause) else cause)
+                raise
+            recorded.result = result.return_value if isinstance(result, ToolReturn) else result
+            return result
+
+
+def _start(ctx: RunContext[Any], part: ToolCallPart) -> Call:
+    function = _function(ctx, part.tool_name)
+    call = new_call("pydantic-ai", part.tool_name, part.args, part.tool_call_id, function)
+    with guarded("record a Pydantic AI call"):
+        call.approved_by = APPROVER if ctx.tool_call_approved else None
+        call.start(_conversation(ctx))
+    return call
+
+
+def _conversation(ctx: RunContext[Any]) -> Task:
+    agent = ctx.agent.name if ctx.agent else None
+    return Task(ctx.conversation_id or ctx.run_id, agent=agent, model=ctx.model.model_name)
+
+
+def _tools(ctx: RunContext[Any]) -> dict[str, Any]:
+    return getattr(ctx.tool_manager, "tools", None) or {}
+
+
+def _function(ctx: RunContext[Any], name: str) -> object:
+    tool: Any = _tools(ctx).get(name)
+    while hasattr(tool, "source_tool"):  # Combining toolsets wraps their tools.
+        tool = tool.source_tool
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(schema, "function", None)

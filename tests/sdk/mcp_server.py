@@ -1,0 +1,25 @@
+"""A real MCP server on standard input and output."""
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+
+def make_server():
+    server = MCPServer("files", log_level="ERROR")
+
+    @server.tool(annotations=ToolAnnotations(readOnlyHint=True))
+    def look(path: str) -> str:
+        """Read a file."""
+        return f"contents of {path}"
+
+    @server.tool(annotations=ToolAnnotations(destructiveHint=True))
+    def remove(path: str) -> str:
+        """Delete a file."""
+        raise ToolError("permission denied")
+
+    return server
+
+
+if __name__ == "__main__":
+    make_server().run()

@@ -1,0 +1,77 @@
+import sys
+
+import pytest
+
+from tests.sdk import mcp_server
+from toolproof.mcp_client import McpClient, McpError
+from toolproof_rules.annotations import domain_from_annotations
+
+# Stateless, noisy, and with one tool a page.
+PAGED = """
+import json, sys
+print("starting up")
+for line in sys.stdin:
+    asked = json.loads(line)
+    if "method" not in asked or "id" not in asked:
+        continue
+    print(json.dumps({"id": asked["id"], "method": "ping"}))
+    page = int(asked["params"].get("cursor", 0))
+    if "_meta" not in asked["params"]:
+        answer = {"error": {"code": -32022, "message": "Unsupported protocol version"}}
+    elif asked["method"] == "tools/list":
+        answer = {"result": {"tools": [{"name": f"t{page}"}], "nextCursor": NEXT}}
+    else:
+        answer = {"error": {"code": -32602, "message": "Invalid params"}}
+    print(json.dumps({"id": asked["id"], **answer}))
+"""
+
+
+def python(code):
+    return [sys.executable, "-uc", code]
+
+
+def test_it_lists_and_calls_the_tools_of_a_real_server():
+    with McpClient([sys.executable, mcp_server.__file__]) as client:
+        tools = client.list_tools()
+        looked, removed = (client.call_tool(it["name"], {"path": "a"}) for it in tools)
+
+    assert [domain_from_annotations(it["annotations"]) for it in tools] == ["read", "write"]
+    assert (looked["content"][0]["text"], removed["isError"]) == ("contents of a", True)
+
+
+def test_it_follows_pages_and_reports_a_protocol_error():
+    with McpClient(python(PAGED.replace("NEXT", "str(page + 1) if page < 2 else None"))) as client:
+        assert [tool["name"] for tool in client.list_tools()] == ["t0", "t1", "t2"]
+        with pytest.raises(McpError, match="Invalid params") as raised:
+            client.call_tool("t0", {})
+
+    assert raised.value.code == -32602
+
+
+@pytest.mark.parametrize(
+    ("command", "timeout_s", "message"),
+    [
+        (["no-such-server"], 30, "cannot start no-such-server"),
+        (python("raise SystemExit('API_KEY is not set')"), 30, r"code 1 \(API_KEY is not set\)"),
+        (python("import sys; sys.stdin.read()"), 0.2, "no answer to initialize in 0.2 s"),
+        (python(PAGED.replace("NEXT", "'1'")), 30, "go round in a circle"),
+    ],
+    ids=["missing", "dies", "silent", "endless"],
+)
+def test_a_broken_server_gets_a_clear_error(command, timeout_s, message):
+    with pytest.raises(McpError, match=message), McpClient(command, timeout_s=timeout_s) as client:
+        client.list_tools()
+
+
+@pytest.mark.parametrize(
+    ("annotations", "domain"),
+    [
+        ({"readOnlyHint": True, "destructiveHint": True}, "read"),
+        ({"readOnlyHint": False}, "write"),
+        ({"title": "Search", "openWorldHint": True}, None),
+        ({"readOnlyHint": "true"}, None),
+        (None, None),
+    ],
+)
+def test_only_written_hints_give_a_domain(annotations, domain):
+    assert domain_from_annotations(annotations) == domain

@@ -1,0 +1,122 @@
+import asyncio
+import sys
+
+import agents
+import pytest
+from agents import Agent, FunctionTool, RunConfig, RunHooks, Runner, SQLiteSession, function_tool
+from agents.mcp import MCPServerStdio
+from agents.testing import ScriptedModel, assistant_message, function_call
+
+from tests.sdk import mcp_server, scenario
+from toolproof.adapters.openai_agents import instrument
+
+LENIENT = RunConfig(tool_not_found_behavior="return_error_to_model")
+
+
+@pytest.fixture(autouse=True)
+def instrumented():
+    agents.set_tracing_disabled(True)
+    instrument()
+
+
+def agent_with(script, tools=(), name="support", **options):
+    steps = [[function_call(*step, call_id=f"{name}{n}")] for n, step in enumerate(script)]
+    model = ScriptedModel([*steps, [assistant_message("done")]])
+    return Agent(name, model=model, tools=list(tools), **options)
+
+
+async def stream(agent, text, **options):
+    async for _ in Runner.run_streamed(agent, text, **options).stream_events():
+        pass
+
+
+@pytest.mark.parametrize("start", [Runner.run, stream, None], ids=["run", "streamed", "sync"])
+def test_the_scenario(seen, start):
+    tools = [function_tool(it, name_override=name) for name, it in scenario.make_tools().items()]
+    agent = agent_with(scenario.SCRIPT, tools)
+    options = {"session": SQLiteSession("c1"), "run_config": LENIENT}
+
+    if start is None:
+        Runner.run_sync(agent, "go", **options)
+    else:
+        asyncio.run((stream if start is stream else Runner.run)(agent, "go", **options))
+
+    scenario.check(seen, "openai-agents", "c1")
+    assert {call["agent"] for call in seen.calls} == {"support"}
+
+
+def test_the_callers_hooks_still_run_and_a_handoff_is_no_unknown_tool(seen):
+    heard = []
+
+    class Hooks(RunHooks):
+        async def on_llm_end(self, *_):
+            heard.append("model")
+
+        async def on_tool_end(self, *_):
+            heard.append("tool")
+
+    async def ping(context, arguments):
+        return "pong"
+
+    second = agent_with([("ping", {})], [FunctionTool("ping", "Ping.", {}, ping)], name="second")
+    first = agent_with([("transfer_to_second", {})], handoffs=[second])
+
+    asyncio.run(Runner.run(first, "go", hooks=Hooks()))
+
+    assert heard == ["model", "model", "tool", "model"]
+    assert [(call["agent"], call["result"]) for call in seen.calls] == [("second", "pong")]
+
+
+def test_an_approved_call_is_recorded_once_with_its_approval(seen):
+    tool = function_tool(scenario.weather, needs_approval=True)
+    agent = agent_with([("weather", {"city": "Oslo", "days": 1})], [tool])
+
+    async def run():
+        paused = await Runner.run(agent, "go")
+        state = paused.to_state()
+        state.approve(paused.interruptions[0])
+        await Runner.run(agent, state)
+
+    asyncio.run(run())
+
+    [call] = seen.calls
+    assert call["status"] == "ok" and call["approved_by"]
+
+
+def test_a_tool_that_times_out_is_a_failure(seen):
+    @function_tool(timeout=0.2)
+    async def slow() -> None:
+        await asyncio.sleep(30)
+
+    asyncio.run(Runner.run(agent_with([("slow", {})], [slow]), "go"))
+
+    assert seen.calls[0]["error"]["type"] == "TimeoutError"
+
+
+def test_an_agent_used_as_a_tool_works_inside_that_call(seen):
+    helper = agent_with(
+        [("weather", {"city": "Oslo"})], [function_tool(scenario.weather)], "helper"
+    )
+    boss = agent_with([("ask", {"input": "sky?"})], [helper.as_tool("ask", "Ask the helper.")])
+
+    asyncio.run(Runner.run(boss, "go"))
+
+    outer, inner = seen.calls
+    assert (inner["parent_id"], inner["task_id"]) == (outer["call_id"], outer["task_id"])
+    assert (outer["agent"], inner["agent"]) == ("support", "helper")
+
+
+def test_an_mcp_servers_tools_are_recorded(seen):
+    async def run():
+        async with MCPServerStdio(
+            {"command": sys.executable, "args": [mcp_server.__file__]},
+            client_session_timeout_seconds=60,
+        ) as server:
+            script = [("look", {"path": "a"}), ("remove", {"path": "a"}), ("look", {})]
+            await Runner.run(agent_with(script, mcp_servers=[server]), "go")
+
+    asyncio.run(run())
+
+    outcomes = [(call["domain"], call["status"]) for call in seen.calls]
+    assert outcomes == [("read", "ok"), ("write", "error"), ("read", "error")]
+    assert "missing required parameters: path" in seen.calls[2]["error"]["message"]

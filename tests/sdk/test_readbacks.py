@@ -1,0 +1,95 @@
+import asyncio
+
+import pytest
+
+import toolproof
+
+
+def write_checked_by(check, wait=0.0):
+    return toolproof.tool(lambda key: {"id": key}, name="put", readback=check, readback_wait=wait)
+
+
+def broken(result):
+    raise ConnectionError("the replica is down")
+
+
+@pytest.mark.parametrize(
+    ("check", "verdict", "evidence"),
+    [
+        (lambda result: True, "passed", None),
+        (lambda key: None, "failed", None),
+        (lambda result: {"row": result["id"]}, "passed", {"row": "k"}),
+        (lambda: [], "failed", []),
+        (lambda: (False, "no such row"), "failed", "no such row"),
+        (lambda: "inconclusive", "inconclusive", None),
+        (broken, "inconclusive", "ConnectionError: the replica is down"),
+    ],
+)
+def test_what_a_check_returns_is_the_verdict(seen, check, verdict, evidence):
+    assert write_checked_by(check)("k") == {"id": "k"}
+
+    [call], [readback] = seen.calls, seen.readbacks
+    assert (readback["verdict"], readback.get("evidence")) == (verdict, evidence)
+    assert (readback["task_id"], readback["call_id"]) == (call["task_id"], call["call_id"])
+
+
+def test_later_looks_are_made_after_the_agent_has_gone_on(seen):
+    stored = set()
+
+    write_checked_by(lambda key: key in stored, wait=20)("late")
+    write_checked_by(lambda key: key in stored, wait=0.1)("lost")
+    stored.add("late")
+
+    assert toolproof.flush()
+    verdicts = {each["call_id"]: each["verdict"] for each in seen.readbacks}
+    assert [verdicts[call["call_id"]] for call in seen.calls] == ["passed", "failed"]
+    assert len(seen.readbacks) == 2
+
+
+@pytest.mark.parametrize("loop_lasts_s", [0, 0.3])
+def test_an_async_check_looks_again_even_after_its_loop_closes(seen, loop_lasts_s):
+    answers = [False, False, True]
+
+    async def check():
+        return answers.pop(0)
+
+    @toolproof.tool(readback=check, readback_wait=20)
+    async def put():
+        return 1
+
+    async def main():
+        await put()
+        await asyncio.sleep(loop_lasts_s)
+
+    asyncio.run(main())
+
+    assert toolproof.flush()
+    assert [each["verdict"] for each in seen.readbacks] == ["passed"]
+
+
+def test_a_plain_tool_may_have_an_async_check(seen):
+    async def check(key):
+        return key == "k"
+
+    write_checked_by(check)("k")
+
+    assert toolproof.flush()
+    assert seen.readbacks[0]["verdict"] == "passed"
+
+
+def test_the_tools_that_a_check_uses_are_not_the_agents_calls(seen):
+    get = toolproof.tool(lambda key: key, name="get")
+
+    write_checked_by(get)("k")
+
+    assert [call["tool"] for call in seen.calls] == ["put"]
+    assert seen.readbacks[0]["verdict"] == "passed"
+
+
+def test_a_verdict_can_be_given_for_any_call(seen):
+    toolproof.readback("t", 5, False, {"rows": 0})
+
+    [readback] = seen.readbacks
+    assert (readback["task_id"], readback["call_id"], readback["verdict"]) == ("t", "5", "failed")
+    with pytest.raises(ValueError, match="verdict must be"):
+        toolproof.readback("t", 5, "ok")

@@ -1,0 +1,118 @@
+import dataclasses
+import enum
+import json
+from collections.abc import Iterable
+from datetime import date
+from pathlib import PurePosixPath
+
+import pydantic
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toolproof
+from toolproof.values import snapshot
+from toolproof_rules.intake import Intake
+from toolproof_rules.redaction import Redactor
+
+
+@dataclasses.dataclass
+class Point:
+    x: float
+    private: str = dataclasses.field(default="hidden", repr=False)
+
+
+class Login(pydantic.BaseModel):
+    user: str
+    pin: pydantic.SecretStr
+
+
+class Unprintable:
+    def __repr__(self):
+        raise RuntimeError
+
+
+def cycle():
+    items = [1]
+    items.append(items)
+    return items
+
+
+def recorded(value):
+    return json.loads(bytes(snapshot(value)), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ({"a": [1, None, True, 2.5]}, {"a": [1, None, True, 2.5]}),
+        ([float("nan"), float("inf"), -float("inf")], ["NaN", "Infinity", "-Infinity"]),
+        (b"caf\xc3\xa9 \xff", "café \\xff"),
+        ("half \ud83d", "half \\ud83d"),
+        (cycle(), [1, "<cycle>"]),
+        ({(1, 2): {3, 1}, 4: ()}, {"[1, 2]": [1, 3], "4": []}),
+        (Point(float("nan")), {"x": "NaN"}),
+        (Login(user="li", pin="1234"), {"user": "li", "pin": "SecretStr('**********')"}),
+        ([Unprintable(), 1], ["<unprintable Unprintable>", 1]),
+        ([enum.Enum("Size", {"S": "s"}).S, date(2026, 1, 2)], ["s", "2026-01-02"]),
+        (PurePosixPath("/a/b"), "/a/b"),
+        ([10**5000], [hex(10**5000)]),
+    ],
+    ids=range(12),
+)
+def test_any_value_becomes_strict_json(value, expected):
+    assert recorded(value) == expected
+
+
+def test_iterators_are_not_consumed():
+    class Page(pydantic.BaseModel):
+        rows: Iterable[int]
+
+    rows, page = iter([1, 2]), Page(rows=iter([3]))
+
+    snapshot({"rows": rows, "page": page})
+
+    assert (list(rows), list(page.rows)) == ([1, 2], [3])
+
+
+def test_shared_references_do_not_expand_without_end(monkeypatch):
+    monkeypatch.setattr("toolproof.values._MAX_PARTS", 1000)
+    value = [object()]
+    for _ in range(60):
+        value = [value, value]
+
+    assert b"<too large>" in bytes(snapshot(value))
+
+
+@pytest.mark.parametrize("depth", [195, 500, 5000])
+def test_a_deep_value_does_not_get_its_call_rejected(seen, depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+
+    toolproof.tool(lambda value: value, name="deep")(value)
+
+    [call] = seen.calls
+    assert not Intake(Redactor()).admit(json.dumps(call).encode(), call["started_at"]).rejects
+
+
+def test_a_secret_in_bytes_is_redacted(seen):
+    toolproof.tool(lambda: b"postgres://app:s3cr3tpw@db/prod")()
+
+    assert "[REDACTED:" in seen.calls[0]["result"]
+
+
+@given(
+    st.recursive(
+        st.none()
+        | st.booleans()
+        | st.integers()
+        | st.floats(allow_nan=False, allow_infinity=False)
+        | st.text(),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+        max_leaves=10,
+    )
+)
+def test_json_values_are_kept_as_they_are(value):
+    assert recorded(value) == value
+    assert recorded((value, b"")) == [value, ""]
