@@ -33,6 +33,8 @@ LEAST_ROWS = 5000
 # Each kept tag multiplies a span's groups by its number of values.
 _MAX_TAG_COMBINATIONS = 16
 _MAX_TAG_KEYS = 200
+# A build's id is the time, seven random bits, and five that tell the spans of a day apart.
+_TIME_SHIFT = 12
 # Longer than it takes a read to go from choosing its builds to opening them.
 _READ_START_S = 0.5
 
@@ -76,8 +78,11 @@ def forget_hours(store: Store, hours: Iterable[int] | None = None) -> None:
     starts = list(coverage(store).hours if hours is None else hours)
     if not starts:
         return
+    # Builds that begin from here on see the calls as they now are, and may already be in use.
+    earlier = f"build < {(store.now_us() + 1) << _TIME_SHIFT}"
     store.command(f"INSERT INTO hour_changes SELECT arrayJoin({numbers(starts)}), 1, now()")
-    spans = f"(span_s, toUInt32(start)) IN {sorted({s for hour in starts for s in spans_of(hour)})}"
+    touched = sorted({span for hour in starts for span in spans_of(hour)})
+    spans = f"(span_s, toUInt32(start)) IN {touched} AND {earlier}"
     if store.value(f"SELECT count() FROM rollup_calls WHERE {spans}"):
         time.sleep(_READ_START_S)
         for table in ("rollup_builds", "rollup_calls"):
@@ -110,8 +115,7 @@ def _due(store: Store, state: Coverage, quiet_s: int, least_rows: int) -> dict[i
 
 def _build(store: Store, state: Coverage, source_id: str, spans: list[Span]) -> None:
     """Build spans of one day: first their rows, then the record that makes reads use them."""
-    # Ids rise with time. Their last five bits tell the spans of this day apart.
-    base = store.now_us() << 12 | secrets.randbits(7) << 5
+    base = store.now_us() << _TIME_SHIFT | secrets.randbits(7) << 5
     for span_s, slot in ((HOUR_S, "toHour(start)"), (DAY_S, "24")):
         stamps = [(span[1], state.changes[span]) for span in spans if span[0] == span_s]
         if not stamps:

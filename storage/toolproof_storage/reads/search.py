@@ -11,6 +11,10 @@ _PARSED = (
     "arrayStringConcat(arrayFilter(payload -> payload != '', array(untuple("
     "JSONExtract(event, 'Tuple(args String, result String, error String)')))), '\\x01')"
 )
+# Keeps the sender's spelling, but takes the first field of each name at any depth.
+_SCANNED = "concatWithSeparator('\\x01', {})".format(
+    ", ".join(f"simpleJSONExtractRaw(event, '{key}')" for key in ("args", "result", "error"))
+)
 
 
 def payloads_contain(query: Query, text: str) -> str:
@@ -21,15 +25,13 @@ def payloads_contain(query: Query, text: str) -> str:
     else:
         spellings = {each for case in _cases(text[0]) for each in _literal_spellings(case)}
         quick = f"multiSearchAny(event, [{', '.join(map(query.text, sorted(spellings)))}])"
-    # Parsing an event costs several times as much as scanning it, so few are parsed.
-    # ClickHouse cannot parse a number past a double's range; such an event is searched whole.
-    found = f"match(ifNull(nullIf({_PARSED}, ''), if(isValidJSON(event), '', event)), {pattern})"
-    if re.search("[0-9]", text):
+    # ClickHouse cannot parse an event that has a number past a double's range.
+    payloads = f"ifNull(nullIf({_PARSED}, ''), if(isValidJSON(event), '', {_SCANNED}))"
+    found = f"match({payloads}, {pattern})"
+    if re.search(r"[0-9][.eE]|\.[0-9]", text):
         # Parsing spells 19.90 as 19.9.
-        found += "".join(
-            f" OR match(simpleJSONExtractRaw(event, '{key}'), {pattern})"
-            for key in ("args", "result")
-        )
+        found += f" OR match({_SCANNED}, {pattern})"
+    # Parsing an event costs several times as much as scanning it, so few are parsed.
     return f"if({quick}, {found}, 0)"
 
 

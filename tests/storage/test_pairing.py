@@ -1,0 +1,88 @@
+import pytest
+
+from tests.support.pipeline import ingest
+from tests.support.sample_calls import call
+from toolproof_storage import reads
+from toolproof_storage.reads import Filters
+
+
+def job(run, case, trial=0, *, error=None, artifact="doc/1", writes=1):
+    task, shared = f"{run}-{case}-{trial}", {"run": run, "case": case, "args": {"n": 1}}
+    return [
+        call(task, 0, "get_order", **shared),
+        *(
+            call(task, 1 + n, "create_ticket", error=error, artifact=artifact + "+" * n, **shared)
+            for n in range(writes)
+        ),
+    ]
+
+
+@pytest.fixture(scope="module")
+def runs(new_store):
+    store = new_store()
+    jobs = [job("good", "only-here", error="unpaired")]
+    for case in range(20):
+        jobs += [job("good", case, trial) for trial in range(2)]
+        jobs.append(job("broken", case, error="disk full" if case < 14 else None))
+        jobs.append(job("twice", case, writes=2))
+        jobs.append(job("moved", case, artifact="doc/2" if case == 7 else "doc/1"))
+    jobs += [job("small", case, error="disk full") for case in range(3)]
+    jobs.append([call("first", 1, run="bare"), call("second", 1, run="replay", replay_of="first")])
+    ingest(store, [event for events in jobs for event in events])
+    return store
+
+
+def compare(store, base, other, **filters):
+    return reads.compare(store, base, other, Filters(**filters))
+
+
+def verdicts(comparison, verdict):
+    return {(each.tool, each.metric) for each in comparison.changes if each.verdict == verdict}
+
+
+def test_a_broken_tool_is_a_regression_with_its_cause_and_cases(runs):
+    found = compare(runs, "good", "broken")
+    (cause,), case = found.causes, found.cases[0]
+
+    assert (found.verdict, found.paired_cases, found.base_only_cases) == ("regression", 20, 1)
+    assert verdicts(found, "worse") == {("", "success_rate"), ("create_ticket", "success_rate")}
+    assert (found.changes[0].base, found.changes[0].other) == (1, 26 / 40)
+    assert (cause.change, cause.calls, cause.cases) == ("appeared", 14, 14)
+    assert (found.differing_cases, case.base.tasks, case.base.writes) == (14, 2, ["create_ticket"])
+    assert case.other.causes == [f"create_ticket: {cause.name}"]
+    assert case.other.link == "/task?task_id=broken-0-0&call_id=1"
+
+
+def test_the_other_way_round_it_is_an_improvement(runs):
+    found = compare(runs, "broken", "good")
+
+    assert (found.verdict, found.causes[0].change) == ("no_regression", "went")
+    assert ("", "success_rate") in verdicts(found, "better")
+
+
+def test_new_duplicate_writes_are_a_regression(runs):
+    found = compare(runs, "good", "twice")
+
+    assert verdicts(found, "worse") == {("", "duplicate_write")}
+    assert [(each.name, each.change) for each in found.findings] == [
+        ("duplicate_write", "appeared")
+    ]
+
+
+def test_another_artifact_is_listed_and_more_trials_alone_are_not(runs):
+    found = compare(runs, "good", "moved")
+    (case,) = found.cases
+
+    assert found.verdict == "no_regression"
+    assert (case.case, case.base.artifacts, case.other.artifacts) == ("7", ["doc/1"], ["doc/2"])
+
+
+def test_filters_narrow_both_runs_and_a_run_equals_itself(runs):
+    assert compare(runs, "good", "broken", tool="get_order").verdict == "no_regression"
+    assert compare(runs, "broken", "broken").differing_cases == 0
+
+
+def test_few_or_no_shared_cases_are_too_little_data(runs):
+    assert compare(runs, "good", "small").verdict == "too_little_data"
+    assert "same `case`" in compare(runs, "good", "bare").summary
+    assert compare(runs, "bare", "replay").paired_cases == 1
