@@ -18,6 +18,7 @@ COMMANDS = {
     "rebuild": "rebuild",
     "erase": "erase",
     "demo": "demo",
+    "lint": "lint",
     "mcp": "mcp",
 }
 

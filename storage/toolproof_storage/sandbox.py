@@ -20,6 +20,7 @@ from toolproof_storage.store import Params, Store
 # A server takes at most 128 KiB in one parameter, which is how the query goes to its parser.
 MAX_QUERY_BYTES = 64 * 1024
 SYNTAX_ERROR = 62
+_TOO_LARGE = 396
 # TIMEOUT_EXCEEDED and MEMORY_LIMIT_EXCEEDED: here they mean a limit of ours, not an outage.
 _LIMIT_CODES = {159, 241}
 
@@ -87,9 +88,13 @@ def answer(
         with _refusals(), _restricted(store, limits) as client:
             settings = None if store.embedded else limits.settings() | {"wait_end_of_query": 1}
             query = f"{statement.sql}\nFORMAT {fmt}"
-            return Answer(client.raw_query(query, named, settings), fmt)
+            body = client.raw_query(query, named, settings)
     finally:
         _slots.release()
+    # The engine counts a result's bytes in memory, where a constant column takes none.
+    if len(body) > limits.result_bytes:
+        raise Refused(f"Limit for result exceeded, max bytes: {limits.result_bytes}.", _TOO_LARGE)
+    return Answer(body, fmt)
 
 
 def _printed(store: Store, sql: str) -> str:

@@ -87,6 +87,18 @@ def test_polling_ahead_commits_only_the_batch_named(open_log):
     assert log.lag() == 0
 
 
+def test_lag_can_be_counted_up_to_earlier_ends(log, reader):
+    log.append(Kind.EVENTS, [b"before"], ["task"])
+    ends = log.ends()
+    [batch] = read(reader, 1)
+    log.append(Kind.EVENTS, [b"after"], ["task"])
+    assert (log.lag(up_to=ends), log.lag()) == (1, 2)
+
+    reader.commit(batch)
+
+    assert (log.lag(up_to=ends), log.lag()) == (0, 1)
+
+
 def test_a_late_commit_does_not_go_back(log, reader):
     batches = []
     for line in (b"1", b"2"):

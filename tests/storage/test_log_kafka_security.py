@@ -83,22 +83,24 @@ def test_events_pass_over_tls(secured, way):
         assert log.lag() == 0
 
 
-def test_a_wrong_password_is_named_and_not_shown(secured, caplog):
+def test_a_wrong_password_is_named_and_not_shown(secured):
     proof = {"username": "service", "password": "mistyped", "ca_file": secured["cert"]}
     proof["timeout_ms"] = 3000
 
     with open_log(secured["sasl"], **proof) as log, pytest.raises(Unavailable) as raised:
         log.lag()
 
-    assert "authentication" in str(raised.value)
-    assert "Authentication failed" in caplog.text
-    assert "mistyped" not in str(raised.value) + caplog.text
+    assert "Authentication failed" in str(raised.value)
+    assert "mistyped" not in str(raised.value)
 
 
 def test_a_broker_with_an_unknown_certificate_is_not_trusted(secured):
     proof = {"username": "service", "password": "service-secret", "timeout_ms": 1000}
 
-    with open_log(secured["sasl"], **proof) as log, pytest.raises(Unavailable):
+    with (
+        open_log(secured["sasl"], **proof) as log,
+        pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"),
+    ):
         log.lag()
 
 

@@ -1,6 +1,6 @@
 """A stand-in for a ClickHouse server: the `/sql` front, with write rights, before chDB.
 
-python -m tests.support.clickhouse_front PORT FOLDER [CERT KEY]
+python -m tests.support.clickhouse_front PORT FOLDER PASSWORD [CERT KEY]
 """
 
 import base64
@@ -16,7 +16,7 @@ import pytest
 
 from tests.support.processes import Process, free_port
 
-USER, PASSWORD = "toolproof", "p@ss/w0rd:#1"
+USER = "toolproof"
 # A server's default http_max_field_value_size, which it holds each parameter to.
 MAX_FIELD_BYTES = 128 * 1024
 _INSERT = re.compile(rb"(INSERT INTO [^\n]+?) FORMAT (\w+)\n")
@@ -25,12 +25,12 @@ _INSERT = re.compile(rb"(INSERT INTO [^\n]+?) FORMAT (\w+)\n")
 class Front(Process):
     """`with Front(folder) as front:`, then use `front.url`."""
 
-    def __init__(self, folder, tls=()):
+    def __init__(self, folder, tls=(), password="p@ss/w0rd:#1"):
         port = free_port()
-        command = [sys.executable, "-m", __name__, port, folder / "data", *tls]
+        command = [sys.executable, "-m", __name__, port, folder / "data", password, *tls]
         super().__init__(command, folder / "output.log", port)
         scheme = "https" if tls else "http"
-        self.url = f"{scheme}://{USER}:{quote(PASSWORD, safe='')}@127.0.0.1:{port}"
+        self.url = f"{scheme}://{USER}:{quote(password, safe='')}@127.0.0.1:{port}"
 
     def __enter__(self):
         return self.start().listening()
@@ -39,7 +39,7 @@ class Front(Process):
         self.kill()
 
 
-def serve(port, folder, cert=None, key=None):
+def serve(port, folder, password, cert=None, key=None):
     import uvicorn
     from clickhouse_connect.driver.exceptions import ClickHouseError
     from fastapi import Depends, FastAPI, HTTPException, Request
@@ -87,7 +87,7 @@ def serve(port, folder, cert=None, key=None):
             client.close() if once else idle.put((client, current))
 
     async def signed_in(request: Request):
-        expected = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        expected = base64.b64encode(f"{USER}:{password}".encode()).decode()
         if request.headers.get("authorization") != f"Basic {expected}":
             raise HTTPException(
                 403, "Authentication failed", {"X-ClickHouse-Exception-Code": "516"}

@@ -2,27 +2,22 @@
 
 import socket
 import subprocess
-import time
 from contextlib import suppress
 
 from tests.support.needs import ROOT
+from tests.support.server import free_port, wait_until
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+__all__ = ["Process", "free_port", "until"]
 
 
 def until(condition, timeout=90, ignoring=()):
-    """Wait for a true value, and return it."""
-    deadline = time.monotonic() + timeout
-    while time.monotonic() < deadline:
+    """`wait_until`, with some errors counted as "not yet"."""
+
+    def attempt():
         with suppress(*ignoring):
-            if value := condition():
-                return value
-        time.sleep(0.05)
-    raise TimeoutError(f"still false after {timeout} s: {condition}")
+            return condition()
+
+    return wait_until(attempt, timeout, what=condition)
 
 
 class Process:

@@ -31,23 +31,41 @@ def translated(settings: KafkaSettings) -> Iterator[None]:
 def open_client(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
     """Connect a producer, consumer or admin client. Blocks, and raises kafka-python's errors."""
     networks = []
+    causes: list[Exception] = []
 
     def network(**options: Any) -> Any:
         networks.append(KafkaNetClient(**options))
+        _note_failures(networks[-1]._manager, causes)
         return networks[-1]
 
     try:
         return kind(**settings.client_config(), **config, kafka_client=network)
     except BaseException as error:
+        cause = causes[0] if causes else None
         # A constructor that finds no broker leaves its network thread running.
         for each in networks:
             each.close()
-        # It also reports each of these as a timeout, and only logs which it was.
-        if isinstance(error, errors.KafkaTimeoutError):
-            raise errors.KafkaConnectionError(
-                "no broker answered, or TLS or authentication failed"
-            ) from error
-        raise
+        if cause is None or not isinstance(error, errors.KafkaTimeoutError):
+            raise
+        # Over TLS, kafka-python may see the broker hang up before it has read why.
+        if "socket disconnected" in str(cause):
+            cause = errors.KafkaConnectionError(
+                "the broker hung up. Authentication failed, or the security protocol is wrong."
+            )
+        raise cause from error
+
+
+def _note_failures(manager: Any, causes: list[Exception]) -> None:
+    """kafka-python reports a wrong password, certificate or port alike, as a timeout."""
+    connect = manager.get_connection
+
+    def noting(*args: Any, **options: Any) -> Any:
+        connection = connect(*args, **options)
+        if not manager.bootstrapped:
+            connection.close_future.add_errback(causes.append)
+        return connection
+
+    manager.get_connection = noting
 
 
 def open_consumer(settings: KafkaSettings, **config: Any) -> Any:

@@ -1,0 +1,62 @@
+# What the ordinary tests cannot run without a Docker engine: the images and a ClickHouse server.
+name: Stack
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  compose:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: scripts/make-env
+      - run: docker compose up --build --wait --scale processor=2
+      - run: docker compose up --detach demo
+      - name: The demo's calls reach the dashboard and the analyst
+        run: |
+          source .env
+          counted() {
+            curl -fsS -H "Authorization: Bearer $TOOLPROOF_READ_TOKEN" \
+              http://127.0.0.1:4319/api/metrics | jq -e '.total.calls > 0'
+          }
+          analyst() {
+            curl -fsS -u "analyst:$CLICKHOUSE_ANALYST_PASSWORD" -d "$1" http://127.0.0.1:8123/
+          }
+          for _ in $(seq 60); do counted && break; sleep 2; done
+          counted
+          test "$(analyst 'SELECT count() > 0 FROM calls')" = 1
+          if analyst 'DROP TABLE calls'; then exit 1; fi
+          if curl -fsS -d 'SELECT 1' http://127.0.0.1:8123/; then exit 1; fi
+      - if: failure()
+        run: docker compose --profile demo logs
+
+  clickhouse-server:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    services:
+      clickhouse:
+        image: clickhouse/clickhouse-server:26.12
+        env:
+          CLICKHOUSE_USER: test
+          CLICKHOUSE_PASSWORD: test
+        ports: ["127.0.0.1:8123:8123"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: "17"
+          cache: maven
+      - run: pip install --constraint constraints.txt --editable ".[server,dev]"
+      - run: pytest tests/storage tests/system
+        env:
+          TOOLPROOF_TEST_CLICKHOUSE: http://test:test@127.0.0.1:8123

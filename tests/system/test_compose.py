@@ -1,0 +1,165 @@
+"""The shipped deployment, as far as it can be run without a Docker engine."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import xml.etree.ElementTree as xml
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from tests.support import needs
+from tests.support.clickhouse_front import Front
+from tests.support.kafka import Broker
+from tests.support.processes import Process, free_port, until
+from tests.support.server import TOOLPROOF
+from tests.system.workload import CHUNKS, encoded, joined, rows
+
+CLICKHOUSE = needs.ROOT / "deploy" / "clickhouse"
+
+
+def compose(*arguments):
+    docker = shutil.which("docker")
+    plugin = docker and not subprocess.run([docker, "compose"], capture_output=True).returncode
+    command = [docker, "compose"] if plugin else [needs.program("docker-compose")]
+    return subprocess.run([*command, *arguments], cwd=needs.ROOT, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def env_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("compose") / "env"
+    subprocess.run([needs.ROOT / "scripts" / "make-env", path], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def secrets(env_file):
+    return dict(line.split("=") for line in env_file.read_text().splitlines())
+
+
+@pytest.fixture(scope="module")
+def services(env_file):
+    done = compose("--env-file", env_file, "--profile", "demo", "config", "--format", "json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["services"]
+
+
+def test_there_is_no_default_password(env_file, secrets):
+    done = compose("--env-file", os.devnull, "config")
+
+    assert done.returncode != 0
+    assert "run scripts/make-env" in done.stderr
+    assert len(set(secrets.values())) == 5
+    assert env_file.stat().st_mode & 0o077 == 0
+
+
+def test_ports_are_on_loopback_and_images_are_pinned(services):
+    for name, service in services.items():
+        assert {port["host_ip"] for port in service.get("ports", [])} <= {"127.0.0.1"}
+        assert "build" in service or service["image"].partition(":")[2][0].isdigit()
+        assert "healthcheck" in service or name == "demo"
+    assert "\nUSER 10001\n" in (needs.ROOT / "Dockerfile").read_text()
+
+
+def test_the_workflows_are_valid():
+    done = subprocess.run([needs.program("actionlint")], cwd=needs.ROOT, capture_output=True)
+
+    assert done.returncode == 0, done.stdout.decode()
+
+
+def test_every_system_log_is_off_or_expires(services):
+    mounts = {each["target"]: each["source"] for each in services["clickhouse"]["volumes"]}
+
+    # A file in config.d would leave the stock logs on.
+    config = xml.parse(mounts["/etc/clickhouse-server/config.xml"]).getroot()
+
+    logs = {each.tag: each.findtext("ttl") for each in config if each.tag.endswith("_log")}
+    assert logs == {"query_log": "event_date + INTERVAL 7 DAY DELETE"}
+
+
+def test_the_shipped_users_can_do_their_jobs_and_no_more(tmp_path, secrets):
+    command = [sys.executable, "-m", "tests.system.shipped_users", CLICKHOUSE, tmp_path]
+
+    done = subprocess.run(
+        command, cwd=needs.ROOT, env=os.environ | secrets, capture_output=True, text=True
+    )
+
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_the_commands_and_variables_that_it_names_work_together(
+    services, secrets, tmp_path, clean_rows
+):
+    kafka_port = free_port()
+    ports = {name: free_port() for name in ("collector", "processor", "dashboard")}
+    listeners = {
+        "INTERNAL://:19092": f"INTERNAL://127.0.0.1:{kafka_port}",
+        "HOST://:9092": "HOST://127.0.0.1:9092",
+        ":9092": f":{free_port()}",
+        "localhost:9093": "127.0.0.1:CONTROLLER_PORT",
+        "/var/lib/kafka": str(tmp_path / "kafka"),
+    }
+    places = {
+        "kafka:19092": f"127.0.0.1:{kafka_port}",
+        "collector:4318": f"127.0.0.1:{ports['collector']}",
+        "0.0.0.0": "127.0.0.1",
+    }
+
+    def here(text, extra):
+        """Only addresses and paths change: each container's become this machine's."""
+        for old, new in (places | extra).items():
+            text = text.replace(old, new)
+        return text
+
+    def start(name):
+        service = services[name]
+        own = {each["target"]: each["source"] for each in service.get("volumes", [])}
+        env = {key: here(value, own) for key, value in service["environment"].items()}
+        command = [
+            str(ports[name]) if word == "4318" else here(word, {}) for word in service["command"]
+        ]
+        process = Process(
+            [*TOOLPROOF, *command], tmp_path / name, ports.get(name), os.environ | env
+        )
+        stack.callback(process.kill)
+        return process.start()
+
+    def healthy(name):
+        _, _, *arguments = services[name]["healthcheck"]["test"]
+        arguments = [each.replace(":4318", f":{ports[name]}") for each in arguments]
+        return subprocess.run([sys.executable, *arguments], capture_output=True).returncode == 0
+
+    def client(name, token):
+        headers = {"Authorization": f"Bearer {secrets[token]}"}
+        url = f"http://127.0.0.1:{ports[name]}"
+        return stack.enter_context(httpx.Client(base_url=url, headers=headers, timeout=60))
+
+    properties = "".join(
+        f"{key.removeprefix('KAFKA_').lower().replace('_', '.')}={here(value, listeners)}\n"
+        for key, value in services["kafka"]["environment"].items()
+    )
+    with ExitStack() as stack:
+        password = services["clickhouse"]["environment"]["CLICKHOUSE_SERVICE_PASSWORD"]
+        front = stack.enter_context(Front(tmp_path / "clickhouse", password=password))
+        places["clickhouse:8123"] = f"127.0.0.1:{front.port}"
+        stack.enter_context(Broker(tmp_path / "kafka", properties, kafka_port))
+        for process in [start(name) for name in ports]:
+            process.listening()
+        until(lambda: all(map(healthy, ports)))
+        collector = client("collector", "TOOLPROOF_INGEST_TOKEN")
+        dashboard = client("dashboard", "TOOLPROOF_READ_TOKEN")
+
+        assert collector.post("/v1/events", content=encoded(joined(CHUNKS))).status_code == 207
+        until(lambda: dashboard.get("/api/status").json()["lag"] == 0)
+        assert rows(lambda sql: dashboard.post("/sql", content=sql).content) == clean_rows
+
+        demo = start("demo")
+
+        def demo_shows():
+            assert demo.child.poll() in (None, 0), demo.output.read_text()
+            return dashboard.get("/api/metrics").json()["total"]["calls"] > 1800
+
+        until(demo_shows)
