@@ -19,7 +19,17 @@ MESSAGE_KEYS = (
     *("statusmessage", "statusmsg", "retmsg", "detail", "reason", "failurereason", "stderr"),
 )
 STATUS_KEYS = ("httpstatus", "statuscode", "httpstatuscode", "httpcode", "status")
-CODE_KEYS = ("errcode", "errorcode", "errno", "errorno", "retcode", "resultcode", "ret", "code", "cod")
+CODE_KEYS = (
+    "errcode",
+    "errorcode",
+    "errno",
+    "errorno",
+    "retcode",
+    "resultcode",
+    "ret",
+    "code",
+    "cod",
+)
 _MAY_HOLD_STATUS = (*STATUS_KEYS, "code", "errorcode", "cod")
 _WAIT_KEYS = ("retryafters", "retryafter", "retryafterseconds", "retryafterms")
 _CLASSES = get_args(ErrorClass)

@@ -33,7 +33,9 @@ _WAIT = LazyPattern(
 _SECONDS = {"ms": 0.001, "milli": 0.001, "毫秒": 0.001, "h": 3600, "hour": 3600, "": 1}
 
 _DECORATION = LazyPattern(r"\x1b\[[0-9;?]*[A-Za-z]|</?(?:tool_use_)?error>")
-_TRACEBACK_END = LazyPattern(r"(?m)^[ |]*File \".*\n(?:[ |]{3,}.*\n)*+[ |]*([A-Za-z_][\w.]*(?::.*|$))")
+_TRACEBACK_END = LazyPattern(
+    r"(?m)^[ |]*File \".*\n(?:[ |]{3,}.*\n)*+[ |]*([A-Za-z_][\w.]*(?::.*|$))"
+)
 _PYDANTIC_ITEM = LazyPattern(
     r"(?m)^(?:(\S.*)\n)?  (\S.*?) [\[(]type=([\w.]+)(?:, input_value=|[;)\]])"
 )

@@ -54,9 +54,9 @@ RATE_LIMIT = _signal(
 
 # General words, which count only in the line that says what went wrong.
 BROKEN_RULE = _signal(
-        "validation",
-        "the request breaks a rule",
-        r"""invalid; illegal; malformed; bad request; unprocessable; not (?:a )?valid;
+    "validation",
+    "the request breaks a rule",
+    r"""invalid; illegal; malformed; bad request; unprocessable; not (?:a )?valid;
         unsupported; \bmissing\b; \b(?:must|should)\b; \brequire[ds]\b; \bexpected\b;
         not (?:allowed|permitted|supported|enough|available|eligible|unique|in\b);
         can(?:not|'t| not| only) (?:be|exceed|\w+ (?:an?|the|more|to|from)\b);
@@ -81,7 +81,7 @@ BROKEN_RULE = _signal(
         不能; 不可; 不允许; 不支持; 不合法; 非法; 无效; 必须; 必填; 缺少; 不足; 已存在; 重复;
         超过; 超出; 格式; 不正确; 不匹配; 不符合; 不得; 只能; 仅支持; 最多; 至少; 已过期; 已被;
         请(?:输入|提供|填写|选择); 冲突; 有误; 过长; 已.{0,18}无法; 售罄; 已满""",
-    )
+)
 
 SIGNALS = [
     _signal(
@@ -236,5 +236,9 @@ SIGNALS = [
         未查询?到; 查无; 已被?删除""",
     ),
     BROKEN_RULE,
-    _signal("transient", "an internal error", r"(?:internal|system|backend|upstream) (?:service )?error; (?:系统|内部)(?:错误|异常)"),
+    _signal(
+        "transient",
+        "an internal error",
+        r"(?:internal|system|backend|upstream) (?:service )?error; (?:系统|内部)(?:错误|异常)",
+    ),
 ]

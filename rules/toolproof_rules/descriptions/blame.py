@@ -45,4 +45,6 @@ _ERROR_WORDS = frozenset(
 
 
 def _is_prose(name: str, text: str) -> bool:
-    return name in _ERROR_WORDS and not re.search(rf"""['"`]{name}['"`]|\b{name}:|: {name}$""", text)
+    return name in _ERROR_WORDS and not re.search(
+        rf"""['"`]{name}['"`]|\b{name}:|: {name}$""", text
+    )

@@ -1,11 +1,15 @@
 """Checks of one agent's tools taken together."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from toolproof_rules.descriptions.model import SEVERITIES, Definition, Flaw
-from toolproof_rules.descriptions.tools import check_tool
+from toolproof_rules.descriptions.parameters import PARAMETER_CHECKS
+from toolproof_rules.descriptions.tools import TOOL_CHECKS, check_tool
 from toolproof_rules.names import word_set, words_of
+
+CHECKS = sorted({*TOOL_CHECKS, *PARAMETER_CHECKS, "too_many_tools", "duplicate_name", "look_alike"})
 
 # Past about this many tools, models choose the wrong one more often.
 MAX_RESIDENT_TOOLS = 40
@@ -21,7 +25,7 @@ _FILLER = word_set("a an the tool info information data detail details new v")
 _SYNONYMS = {
     word: group.split()[0]
     for group in (
-        "get fetch retrieve read load lookup show",
+        "get fetch retrieve load lookup show",
         "search find query",
         "create add make insert",
         "update edit modify change",
@@ -88,10 +92,11 @@ def _meaning(name: str) -> tuple[str, ...]:
 
 def _named_apart(one: Definition, other: Definition, differing: frozenset[str]) -> bool:
     """Whether the few words that differ are those that the names differ by too."""
-    return not differing.isdisjoint(set(_meaning(one.name)) ^ set(_meaning(other.name)))
+    names = set(_meaning(one.name)) ^ set(_meaning(other.name))
+    return any(word.startswith(part) for part in names for word in differing)
 
 
 def _refers_to(one: Definition, other: Definition) -> bool:
-    return len(words_of(other.name)) > 1 and other.name in (one.description or "").replace(
-        one.name if other.name in one.name else "\0", ""
-    )
+    """Whether one's description names the other. A name of one word may be there by chance."""
+    named = re.findall(r"[\w-]+", one.description or "")
+    return len(words_of(other.name)) > 1 and other.name in named

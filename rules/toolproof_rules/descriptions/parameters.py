@@ -35,7 +35,10 @@ _OPEN_ENDED = re.compile(
     r"e\.g|\b(?:eg|etc|examples?|such as|like|separated|including|instance)\b|\.\.\.|…|如|等",
     re.IGNORECASE,
 )
-_FREE_TEXT = word_set("query path url id name text content body title message description ref sha owner")
+_OF_AN_ADDRESS = re.compile(r"(?i)province|address|abbreviation|\bUS\b|letter|'[A-Z]{2}'")
+_FREE_TEXT = word_set(
+    "query path url id name text content body title message description ref sha owner"
+)
 
 _MEASURES = word_set("""timeout duration delay interval ttl wait period latency age time timestamp
     expiry expires deadline size length width height distance radius altitude weight speed
@@ -89,7 +92,9 @@ def _missing_description(parameter: Parameter) -> Verdict:
 
 
 def _should_be_enum(parameter: Parameter) -> Verdict:
-    if parameter.types != {"string"} or {"enum", "const", "pattern", "format"} & {*parameter.schema}:
+    if parameter.types != {"string"} or {"enum", "const", "pattern", "format"} & {
+        *parameter.schema
+    }:
         return None
     fix = "List the values in `enum`, so that a wrong one cannot be sent."
     if _OPEN_ENDED.search(parameter.description) and not _ends_with(parameter, _CHOICE_NAMES):
@@ -97,7 +102,7 @@ def _should_be_enum(parameter: Parameter) -> Verdict:
     listed = _CHOICES.search(parameter.description)
     if listed and not _ends_with(parameter, _FREE_TEXT) and "_id" not in listed[0]:
         return "warning", f"Any string is allowed, but the text lists: {listed[0].strip():.80}", fix
-    if _ends_with(parameter, _CHOICE_NAMES):
+    if _ends_with(parameter, _CHOICE_NAMES) and not _OF_AN_ADDRESS.search(parameter.description):
         return "warning", "Any string is allowed, but the name suggests a fixed set of values.", fix
     return None
 
@@ -146,7 +151,11 @@ def _no_type(parameter: Parameter) -> Verdict:
     schema = parameter.schema
     if "array" in parameter.types and not schema.get("items") and "prefixItems" not in schema:
         return "warning", "The array does not say what it holds.", "Give it `items` with a type."
-    if not parameter.types and not {"enum", "const", "properties", "$ref"} & schema.keys():
+    if (
+        not parameter.types
+        and "any " not in parameter.description.lower()
+        and not {"enum", "const", "properties", "$ref"} & schema.keys()
+    ):
         return "warning", "The parameter has no type.", "Give it a `type`."
     return None
 

@@ -10,7 +10,7 @@ from toolproof_rules.domains import guess_domain
 from toolproof_rules.names import word_set, words_of
 
 _GENERIC = word_set("""do run exec execute perform process handle handler manage manager call invoke
-    action actions task operation op tool helper util utils func function fn main thing stuff it
+    action task operation op tool helper util utils func function fn main thing stuff it
     data info item object request api my test misc get set update make generic""")
 _SHORT_FORMS = word_set("usr cust acct upd del calc proc mgr mgmt cfg rec txn inv ord qry chk crt")
 
@@ -35,7 +35,7 @@ _PARTIAL_UPDATES = word_set("update edit modify patch")
 
 
 def check_tool(definition: Definition) -> Iterator[Flaw]:
-    for name, check in _TOOL_CHECKS.items():
+    for name, check in TOOL_CHECKS.items():
         if verdict := check(definition):
             yield Flaw(name, verdict[0], definition.name, "", *verdict[1:])
     updates = not _PARTIAL_UPDATES.isdisjoint(words_of(definition.name))
@@ -108,7 +108,7 @@ def _no_idempotency_key(definition: Definition) -> Verdict:
     )
 
 
-_TOOL_CHECKS: dict[str, Callable[[Definition], Verdict]] = {
+TOOL_CHECKS: dict[str, Callable[[Definition], Verdict]] = {
     "missing_description": _missing_description,
     "broken_schema": _broken_schema,
     "vague_name": _vague_name,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.redaction.formats import BLANK, QUOTE
 from toolproof_rules.redaction.names import Name, Names, Needs, spelled
 from toolproof_rules.redaction.values import Span, is_code, secret_part
@@ -42,11 +43,24 @@ _LINK = rf"""(?x:
           | (?: (?P<tag>>) | (?P<is>[ ]is:?[ ]) | (?P<flag>[ ]++) ) )
     ))"""
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
-_OPENING = r"""(?:SecretStr\(|[bru](?=\\*+["']))?(\\*+)(["'`])"""
+_OPENING = LazyPattern(r"""(?:SecretStr\(|[bru](?=\\*+["']))?(\\*+)(["'`])""")
+_AFTER_A_STRING = LazyPattern(r"\s*+(?:[,:}\])+]|\Z)|\\+n|\n")
+_AFTER_A_JSON_STRING = LazyPattern(r" ?[,:}\]]|\Z")
+_STOPS = LazyPattern(r"""(\\++)(["'`])?|(["'`\n])""")
+_NUMBER = LazyPattern(r"-?\d{4,}+(?:\.\d++)?(?![\w.])")
 # A backslash belongs to a bare value unless it begins an escape that ends the value.
-_BARE = r"""(?:(?![&;,][A-Za-z_][\w .-]{0,30}=|&&|</)[!#-&(-\[\]-_a-~]|\\{1,2}+(?![\\"'nrtu/])[!-~])++"""
-_REST_OF_HEADER = r"""[ !#-&(-\[\]-_a-~]++"""
-_SCHEME_AND_VALUE = r"(?i:bearer|basic|token|bot|negotiate|ntlm|api-?key) ++" + _BARE
+_RUN = (
+    r"(?:(?![&;,][A-Za-z_][\w .-]{0,30}=|&&|</)[!#-&(-\[\]-_a-~]"
+    r"""|\\{1,2}+(?![\\"'nrtu/])[!-~])++"""
+)
+_BARE = LazyPattern(_RUN)
+_REST_OF_HEADER = LazyPattern(r"[ !#-&(-\[\]-_a-~]++")
+# A call, an index or a literal list, as against a password with a bracket in it.
+_EXPRESSION = LazyPattern(
+    r"""[!&*@]?[A-Za-z_][\w.:?]{0,80}+[(\[<](?:\s|\Z|[\w.,=*-]{0,60}+(?:[ "'`(\[{\\]|[)\]>](?!\w)))"""
+    r"|[({\[]"
+)
+_SCHEME_AND_VALUE = LazyPattern(rf"(?i:bearer|basic|token|bot|negotiate|ntlm|api-?key) ++{_RUN}")
 
 
 class Assignments:
@@ -85,7 +99,7 @@ def _introduces(link: re.Match[str], label: str, outside: str) -> bool:
 
 def _value(text: str, link: re.Match[str], name: Name, label: str) -> tuple[Found | None, int]:
     """The credential after a name, if there is one, and where to go on from."""
-    opening = re.compile(_OPENING).match(text, link.end())
+    opening = _OPENING.match(text, link.end())
     span = _quoted(text, opening, link) if opening else _bare(text, link, name, label)
     if span is None:
         return None, link.end()
@@ -108,15 +122,15 @@ def _is_loud(value: str) -> bool:
 def _quoted(text: str, opening: re.Match[str], link: re.Match[str]) -> Span | None:
     start, depth, quote = opening.end(), len(opening[1]), opening[2]
     # In {"prompt": "Password:", "echo": false} the quote closes a string.
-    if not link["close"] and re.compile(r"\s*+(?:[,:}\])+]|\Z)|\\+n|\n").match(text, start):
+    if not link["close"] and _AFTER_A_STRING.match(text, start):
         return None
-    for stop in re.compile(r"""(\\++)(["'`])?|(["'`\n])""").finditer(text, start):
+    for stop in _STOPS.finditer(text, start):
         slashes, mark = len(stop[1] or ""), stop[2] or stop[3]
         # Each level of nesting doubles the backslashes, so the count tells which quote this is.
         if mark == quote and (slashes - depth) % (2 * depth + 2) == 0:
             return start, stop.end() - 1 - depth
         outer = mark == '"' and (slashes < depth or quote != '"')
-        if mark == "\n" or (outer and re.compile(r" ?[,:}\]]|\Z").match(text, stop.end())):
+        if mark == "\n" or (outer and _AFTER_A_JSON_STRING.match(text, stop.end())):
             return start, stop.start()
     return start, len(text)
 
@@ -124,22 +138,22 @@ def _quoted(text: str, opening: re.Match[str], link: re.Match[str]) -> Span | No
 def _bare(text: str, link: re.Match[str], name: Name, label: str) -> Span | None:
     start = link.end()
     if link["close"] and link["sign"] == ":":
-        number = re.compile(r"-?\d{4,}+(?:\.\d++)?(?![\w.])").match(text, start)
+        number = _NUMBER.match(text, start)
         return number.span() if number else None
-    if name.kind == "cookie" or re.compile(r"Digest |AWS4-").match(text, start):
-        header = re.compile(_REST_OF_HEADER).match(text, start)
-        if header and link["sign"] == ":":
-            return start, start + len(header[0].rstrip())
-    if scheme := re.compile(_SCHEME_AND_VALUE).match(text, start):
+    is_header = name.kind == "cookie" or text.startswith(("Digest ", "AWS4-"), start)
+    if is_header and link["sign"] == ":" and (header := _REST_OF_HEADER.match(text, start)):
+        return start, start + len(header[0].rstrip())
+    if _EXPRESSION.match(text, start):
+        return None
+    if scheme := _SCHEME_AND_VALUE.match(text, start):
         return start, start + len(scheme[0].rstrip(",;.)"))
-    run = re.compile(_BARE).match(text, start)
+    run = _BARE.match(text, start)
     if not run or (link["flag"] and (run[0].startswith("-") or re.fullmatch("[A-Z_]+", run[0]))):
         return None
-    value = run[0] if run[0].startswith(("$", "{", "[", "(")) else run[0].rstrip(")}]")
-    value = value.rstrip(",;.:") if value.strip(".") else value
-    value = value.rstrip(")") if "(" not in value else value
+    # The punctuation of the sentence or the code around it is no part of the value.
+    value = run[0].rstrip(",;:" if run[0].startswith("$") or "..." in run[0] else ",;.:)}]")
     end = start + len(value)
     separator = link[0][len(link["name"]) :] if link["sign"] else "="
     if name.needs is not Needs.NOTHING and is_code(value, label, separator, text[end : end + 8]):
-        return start, start  # Nothing, and the search goes on inside it.
+        return None
     return start, end

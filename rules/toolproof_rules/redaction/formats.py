@@ -110,7 +110,11 @@ FORMATS = [
     _token("token", r"(?:gh[pousr]_[A-Za-z0-9]{16}|github_pat_\w{20}|glpat-[\w-]{16})"),
     _token("token", r"(?:xox[abeprs]|xapp)-\d[\w-]{8}"),  # Slack
     _token("token", r"(?:hf_|npm_|shpat_|dop_v1_|sbp_|dapi)[A-Za-z0-9]{30}"),
-    _token("token", r"(?:ya29\.|hvs\.|pypi-AgE|dckr_pat_|ATATT3|AGE-SECRET-KEY-)[\w-]{20}", r"[\w.=-]*+"),
+    _token(
+        "token",
+        r"(?:ya29\.|hvs\.|pypi-AgE|dckr_pat_|ATATT3|AGE-SECRET-KEY-)[\w-]{20}",
+        r"[\w.=-]*+",
+    ),
     Format("token", r"\d:AA[\w-]{30}", r"\d{6}:(AA[\w-]{30,}+)"),  # Telegram
     _after("webhook", f"(?:{_WEBHOOKS})", r"[\w-]{16,}+"),
     _after(

@@ -33,7 +33,7 @@ def spelled(name: str) -> str:
 def _spelled_character(character: str) -> str:
     if character.isascii() and character.isalnum():
         return character
-    escape = json.dumps(character)[1:-1].replace("\\", r"\\+")
+    escape = json.dumps(character)[1:-1].replace("\\", r"\\{1,8}")
     literal = rf"\x{ord(character):02x}" if character.isascii() else character
     return f"(?:{literal}|{escape})" if "\\" in escape else literal
 
@@ -89,7 +89,9 @@ class Names:
         return self._look_up(name[-_LONGEST - len(self.own) :])
 
     def _read(self, name: str) -> Name | None:
-        if self.own and re.search(rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?ai:{self.own})\Z", name):
+        if self.own and re.search(
+            rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?ai:{self.own})\Z", name
+        ):
             return Name("custom", Needs.NOTHING)
         lowered = name.lower()
         words = ["", "", *words_of(name)]

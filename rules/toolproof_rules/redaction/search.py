@@ -159,7 +159,7 @@ def _is_echo(text: str, start: int, end: int) -> bool:
     """A short credential counts only as a word of its own, and digits not as a JSON number."""
     before, after = text[max(0, start - 2) : start], text[end : end + 1]
     if text[start:end].isdigit() and text[0] in "[{":
-        return before.endswith('"') or not (after.isalnum() or after in ',.]}\n' or after == " ")
+        return before.endswith('"') or not (after.isalnum() or after in ",.]}\n" or after == " ")
     if end - start >= 8:
         return not before.endswith("\\") or before == "\\\\"
     joined = before[-1:].isalnum() and before.isascii() and not before.startswith("\\")

@@ -65,9 +65,7 @@ def is_random(value: str) -> bool:
 
 
 def is_code(value: str, label: str, separator: str, after: str) -> bool:
-    """Whether an unquoted value is an expression, or the first word of a sentence."""
-    if re.match(r"[!&*@]?[A-Za-z_][A-Za-z_.:?]*(?:64|256)?[(\[<]|[({\[]", value):
-        return True
+    """Whether an unquoted value is a variable's name, or the first word of a sentence."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z_.?]*+!?", value) or is_random(value):
         return False
     words = words_of(value)
@@ -100,4 +98,6 @@ def _is_location(value: str, label: str) -> bool:
     """PWD is the working directory, and a private key is often given as a file."""
     if len(value) > 300 or not re.fullmatch(_PATH, value):
         return False
-    return label.lower().endswith("pwd") or re.search(r"\.[a-z]{3,4}\Z|/\.|^/run/", value) is not None
+    return (
+        label.lower().endswith("pwd") or re.search(r"\.[a-z]{3,4}\Z|/\.|^/run/", value) is not None
+    )

@@ -7,7 +7,15 @@ from decimal import Decimal
 from typing import Any
 
 from toolproof_rules.classes import classify
-from toolproof_rules.errors import CODE_KEYS, MESSAGE_KEYS, STATUS_KEYS, first_of, is_blank, present, whole_number
+from toolproof_rules.errors import (
+    CODE_KEYS,
+    MESSAGE_KEYS,
+    STATUS_KEYS,
+    first_of,
+    is_blank,
+    present,
+    whole_number,
+)
 from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.names import word_set
 from toolproof_rules.results.texts import read_opening, says_accepted
@@ -165,9 +173,14 @@ def _bad_state(fields: Fields) -> str:
         return ""
     if state == "error" or state in _REFUSED_STATES:
         return f"its status is {state}"
-    if state in FAILED_STATES and (message_of(fields) or fields.keys() <= _WRAPPING | {*STATE_KEYS}):
+    if state in FAILED_STATES and (
+        message_of(fields) or fields.keys() <= _WRAPPING | {*STATE_KEYS}
+    ):
         return f"its status is {state}"
-    if "error" in (fields.get("type"), fields.get("object")) and fields.keys() - {"object"} <= _WRAPPING:
+    if (
+        "error" in (fields.get("type"), fields.get("object"))
+        and fields.keys() - {"object"} <= _WRAPPING
+    ):
         return "its type is error"
     return ""
 

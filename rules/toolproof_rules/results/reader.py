@@ -11,7 +11,13 @@ from toolproof_rules.loose_json import STRING_LITERAL, decode_printed, unquote
 from toolproof_rules.names import word_set
 from toolproof_rules.results import texts
 from toolproof_rules.results.batches import read_batch, read_items
-from toolproof_rules.results.envelopes import Fields, bare_message, is_record, is_unfinished, why_error
+from toolproof_rules.results.envelopes import (
+    Fields,
+    bare_message,
+    is_record,
+    is_unfinished,
+    why_error,
+)
 from toolproof_rules.results.gate import ALARM, TELLING_KEYS
 from toolproof_rules.scan import to_utf8
 from toolproof_schema.events import ResultReading
@@ -29,9 +35,13 @@ _STATUS_HOLDERS = ("baseresp", "responsemetadata", "responsestatus")
 _TRANSPORT = word_set("jsonrpc id status statuscode headers ok url meta iserror")
 
 _OPENS_AS_DATA = LazyPattern(r"""\s*+(?:\{\s*+(?:["']|\w+:)|\[\s*+(?:[{\["]|-?\d[\d.]*+,))""")
-_OPENS_AS_REPR = LazyPattern(r"(?:CallToolResult\()?(?:_?meta=[^\n]{0,200}? )?(?:content=)?\[\w+Content\(")
+_OPENS_AS_REPR = LazyPattern(
+    r"(?:CallToolResult\()?(?:_?meta=[^\n]{0,200}? )?(?:content=)?\[\w+Content\("
+)
 _REPR_PART = LazyPattern(rf"(?s)(\btext=)?({STRING_LITERAL})|\b(is_?[eE]rror=True)|['\"].*")
-_CUT_MARK = LazyPattern(r"(?i)truncat|omitted|\bcut\b|more (?:items|lines|char)|截断|省略|(?:\.\.\.|…)\W*\Z")
+_CUT_MARK = LazyPattern(
+    r"(?i)truncat|omitted|\bcut\b|more (?:items|lines|char)|截断|省略|(?:\.\.\.|…)\W*\Z"
+)
 _OPENERS = frozenset("{[ \n\r\tmcC_")
 
 _check_json = Decoder(Raw).decode

@@ -90,11 +90,13 @@ _NO_HITS = LazyPattern(
     r"(?i)\s*(?:\Z|(?:no|0|zero) (?:\w+ ){0,2}(?:found|results?|matches)\b|(?:found 0|nothing found)"
     r"|(?:search )?results?:\s*\Z|(?:未|没有)(?:找到|查询到|搜索到)|暂无)"
 )
-_ACCEPTED = PatternSet([
-    r"(?i)^(?:202 )?(?:accepted|queued|pending)\b|\b(?:request|job|task|message|email) (?:\S+ )?"
-    r"(?:(?:has been|was|is) )?(?:accepted|queued|enqueued)\b|\b(?:queued|submitted|accepted) for "
-    r"(?:processing|delivery|sending)|will be (?:processed|sent|applied)|已受理|排队中|处理中|已加入队列"
-])
+_ACCEPTED = PatternSet(
+    [
+        r"(?i)^(?:202 )?(?:accepted|queued|pending)\b|\b(?:request|job|task|message|email) (?:\S+ )?"
+        r"(?:(?:has been|was|is) )?(?:accepted|queued|enqueued)\b|\b(?:queued|submitted|accepted) for "
+        r"(?:processing|delivery|sending)|will be (?:processed|sent|applied)|已受理|排队中|处理中|已加入队列"
+    ]
+)
 
 PAGE = "the result is a page"
 ERROR_PAGE = "it is an HTTP error page"

@@ -1,0 +1,1 @@
+"""What `toolproof lint` reads and prints."""
