@@ -19,6 +19,7 @@ from toolproof_storage.reads.coverage import (
     coverage,
     spans_of,
 )
+from toolproof_storage.reads.filters import MAX_VALUE_CHARS
 from toolproof_storage.reads.query import Query, numbers
 from toolproof_storage.reads.source import ALL_TAGS, CHAIN_KEY, KINDS, ROUNDED_MS, TIMED
 from toolproof_storage.store import Store
@@ -123,12 +124,11 @@ def _build(store: Store, state: Coverage, source_id: str, spans: list[Span]) -> 
         hours = [start + at for start, _ in stamps for at in range(0, span_s, HOUR_S)]
         calls = f"stored_calls FINAL WHERE hour IN {numbers(hours)}"
         kept, dropped = _split_tags(store, calls)
-        store.command(_summing(calls, span_s, f"{base} + {slot}"), {"kept": kept})
+        store.command(_summing(calls, span_s, f"{base} + {slot}", kept))
         store.command(
             f"INSERT INTO rollup_builds SELECT {span_s}, "
             f"toDateTime((arrayJoin({stamps}) AS stamp).1, 'UTC') AS start, {base} + {slot}, "
-            "stamp.2, {source:UUID}, {dropped:Array(String)}",
-            {"source": source_id, "dropped": dropped},
+            f"stamp.2, '{source_id}', {_texts(dropped)}"
         )
     replaced = [
         f"(span_s = {old.span_s} AND start = {old.start} AND build <= {old.build})"
@@ -146,6 +146,7 @@ def _split_tags(store: Store, calls: str) -> tuple[list[str], list[str]]:
         f"SELECT key, uniqUpTo({_MAX_TAG_COMBINATIONS})(value) AS variety "
         f"FROM (SELECT tags FROM {calls}) "
         "ARRAY JOIN mapKeys(tags) AS key, mapValues(tags) AS value "
+        f"WHERE lengthUTF8(key) <= {MAX_VALUE_CHARS} "  # No filter can name a longer one.
         f"GROUP BY key ORDER BY variety, key LIMIT {_MAX_TAG_KEYS}",
     )
     if len(tags) == _MAX_TAG_KEYS:
@@ -159,7 +160,7 @@ def _split_tags(store: Store, calls: str) -> tuple[list[str], list[str]]:
     return kept, dropped
 
 
-def _summing(calls: str, span_s: int, build: str) -> str:
+def _summing(calls: str, span_s: int, build: str, kept: list[str]) -> str:
     notable = "(outcome = 'failure' OR notEmpty(findings))"
     # Running calls stay apart, as each is lost from a moment of its own.
     return f"""INSERT INTO rollup_calls
@@ -168,7 +169,7 @@ def _summing(calls: str, span_s: int, build: str) -> str:
             durations.1, durations.2
         FROM (
             SELECT toStartOfInterval(hour, INTERVAL {span_s} SECOND) AS start, {KINDS},
-                mapFilter((key, value) -> has({{kept:Array(String)}}, key), tags) AS kept_tags,
+                mapFilter((key, value) -> has({_texts(kept)}, key), tags) AS kept_tags,
                 if(empty(replay_of), '', 'replay') AS replay,
                 count() AS weight, min(started_at) AS first_at,
                 max((started_at, task_id, call_id, error_preview, evidence)) AS latest,
@@ -179,3 +180,7 @@ def _summing(calls: str, span_s: int, build: str) -> str:
             GROUP BY start, {KINDS}, kept_tags, replay,
                 if(outcome = 'running', toUnixTimestamp64Micro(started_at), 0))
         SETTINGS max_threads = 1, max_bytes_before_external_group_by = 200000000"""
+
+
+def _texts(values: list[str]) -> str:
+    return f"CAST([{', '.join(map(Query.text, values))}] AS Array(String))"

@@ -1,4 +1,4 @@
-"""Running one read: its users' values go in as parameters, and typed rows come out."""
+"""Running one read: values go in as literals that cannot be misread, and typed rows come out."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -21,18 +21,16 @@ _SETTINGS = (
 
 
 class Query:
-    """Gathers the parameters of one statement while its text is put together."""
+    """Runs statements under the settings that reads count on."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._params: dict[str, str] = {}
 
-    def text(self, value: str) -> str:
-        """SQL that stands for this string."""
-        name = f"p{len(self._params)}"
-        # As hex, no character can be taken for an escape or the end of a C string on its way.
-        self._params[name] = value.encode().hex()
-        return f"unhex({{{name}:String}})"
+    @staticmethod
+    def text(value: str) -> str:
+        """SQL that stands for this string. Every value of a user's goes in through here."""
+        # As hex it needs no escaping, and unlike a parameter it has no limit on its length.
+        return f"x'{value.encode().hex()}'"
 
     def rows(self, kind: type[T], sql: str) -> list[T]:
         """Run the statement. Its column names are the fields of `kind`."""
@@ -43,7 +41,7 @@ class Query:
         return self.raw(sql, "TabSeparatedRaw").split(b"\n")[:-1]
 
     def raw(self, sql: str, fmt: str) -> bytes:
-        return self.store.raw(f"{sql} SETTINGS {_SETTINGS}", fmt, self._params)
+        return self.store.raw(f"{sql} SETTINGS {_SETTINGS}", fmt)
 
 
 def moment(micros: int) -> str:
