@@ -9,8 +9,8 @@ from toolproof_storage.migrate import migrate
 
 # Each module here holds fixtures that several folders of tests use.
 pytest_plugins = [
-    "tests.support.browser",
     "tests.support.server",
+    "tests.support.browser",
     "tests.support.clickhouse_front",
     "tests.support.kafka",
 ]

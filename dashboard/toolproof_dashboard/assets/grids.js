@@ -34,22 +34,35 @@ window.toolproof = window.toolproof || {};
       ),
   };
 
-  const waterfall = () =>
-    document.getElementById("waterfall") && window.dash_ag_grid.getApi("waterfall");
+  // The selected call. The grid's own selection is not used, as Dash clears it on each redraw.
+  let current;
+  // The animation frame at which to look again for the call that the page opens on.
+  let waiting = 0;
+  const waterfall = () => {
+    try {
+      return window.dash_ag_grid.getApi("waterfall");
+    } catch {
+      return null; // This page has none, or its code is still loading.
+    }
+  };
   const shownCall = () => document.querySelector("[data-shown-call]")?.dataset.shownCall;
 
-  function highlight(grid, node, position) {
-    node.setSelected(true, true);
+  function highlight(node, position) {
+    cancelAnimationFrame(waiting);
+    waiting = 0;
+    const grid = waterfall();
+    const before = current !== undefined && grid.getRowNode(current);
+    current = node.id;
+    grid.redrawRows({ rowNodes: before ? [before, node] : [node] });
     grid.ensureNodeVisible(node, position);
   }
 
   // Shows another call of this task, without drawing the waterfall again.
   let settling;
   app.select = (callId) => {
-    const grid = waterfall();
-    const node = grid?.getRowNode(callId);
+    const node = waterfall()?.getRowNode(callId);
     if (!node) return false;
-    highlight(grid, node);
+    highlight(node);
     // A held key steps faster than calls can be fetched, or than Safari lets the URL change.
     clearTimeout(settling);
     settling = setTimeout(() => {
@@ -63,8 +76,9 @@ window.toolproof = window.toolproof || {};
   app.step = (by, wanted) => {
     const grid = waterfall();
     if (!grid) return;
+    if (waiting) app.reveal();
     const count = grid.getDisplayedRowCount();
-    const from = grid.getSelectedNodes()[0]?.rowIndex ?? -1;
+    const from = grid.getRowNode(current)?.rowIndex ?? -1;
     for (let distance = 1; distance <= (wanted ? count : 1); distance += 1) {
       const index = from + by * distance;
       const node = grid.getDisplayedRowAtIndex(wanted ? index % count : index);
@@ -72,19 +86,23 @@ window.toolproof = window.toolproof || {};
     }
   };
 
-  app.reveal = async () => {
-    if (!document.querySelector(".replay")) return;
-    const grid = await window.dash_ag_grid.getApiAsync("waterfall");
-    const node = grid.getRowNode(shownCall());
-    if (!node) return;
-    highlight(grid, node, "middle");
-    history.replaceState(history.state, "", app.withParams({ call_id: node.id }));
+  // Scrolls to the call that a page opens on, once the grid has its rows.
+  app.reveal = () => {
+    cancelAnimationFrame(waiting);
+    waiting = 0;
+    if (shownCall() === undefined) return;
+    const node = waterfall()?.getRowNode(shownCall());
+    if (node) {
+      highlight(node, "middle");
+      history.replaceState(history.state, "", app.withParams({ call_id: node.id }));
+    } else {
+      waiting = requestAnimationFrame(app.reveal);
+    }
   };
 
   // A refresh that was under way during a step brings back the call before the step.
   app.catchUp = () => {
-    const selected = waterfall()?.getSelectedNodes()[0]?.id;
-    if (selected !== undefined && selected !== shownCall()) app.select(selected);
+    if (waterfall() && !waiting && current !== shownCall()) app.select(current);
   };
 
   const STEPS = { ArrowUp: -1, ArrowLeft: -1, k: -1, ArrowDown: 1, ArrowRight: 1, j: 1 };
@@ -101,7 +119,7 @@ window.toolproof = window.toolproof || {};
   });
 
   window.dashAgGridFunctions = {
-    ready: () => app.reveal(),
+    isCurrent: ({ node }) => node.id === current,
     select: ({ node }) => app.select(node.id),
     // A click on a row, or Enter on one of its cells, opens the call unless the cell has a link.
     open({ event, data }) {

@@ -32,7 +32,7 @@ def _row(found: Mapping[str, Any]) -> list[Node]:
     values = [found.get(side, ABSENT) for side in ("before", "after")]
     texts = ["" if each is ABSENT else msgspec.json.encode(each).decode() for each in values]
     # Two long values that open alike would otherwise be shortened to the same text.
-    skipped = len(commonprefix(texts)) - _LEAD_CHARACTERS
+    skipped = len(commonprefix(texts)) - _LEAD_CHARACTERS  # noqa: RUF071
     if skipped > 0 and max(map(len, texts)) > _MOST_CHARACTERS:
         texts = ["…" + each[skipped:] for each in texts]
     sides = [

@@ -96,7 +96,7 @@ def waterfall(calls: Sequence[Call], chains: Sequence[Chain]) -> Component:
         style="rows-open",
         events={"rowClicked": "select"},
         rowHeight=28,
-        rowSelection={"mode": "singleRow", "checkboxes": False},
+        rowClassRules={"current": "isCurrent(params)"},
         suppressCellFocus=True,
         suppressHeaderFocus=True,
     )

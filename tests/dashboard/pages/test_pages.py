@@ -129,7 +129,8 @@ def test_a_refresh_brings_new_calls_and_keeps_the_users_place(open_tab, store):
     definition = {"type": "tool", "tool": "get_order", "at": NOW, "parameters": {"type": "object"}}
     ingest(store, [call("a", 1), definition])
     with serving(store) as url:
-        page = open_tab(f"{url}/tool?tool=get_order", clock=True)
+        low = {"width": 1280, "height": 500}
+        page = open_tab(f"{url}/tool?tool=get_order", clock=True, viewport=low)
         fold = page.get_by_text("Parameters", exact=True)
         fold.click()
         scrolled = page.evaluate("scrollY")

@@ -31,7 +31,7 @@ def events(module_store):
 def test_a_long_task_opens_on_its_failure_and_steps_by_key_and_button(open_tab, site, module_store):
     page = open_tab(f"{site}/task?task_id=long", clock=True)
     arguments = page.get_by_label("Arguments", exact=True)
-    selected = page.locator("#waterfall .ag-center-cols-container .ag-row-selected")
+    selected = page.locator("#waterfall .ag-center-cols-container .current")
     expect(selected).to_contain_text("4001")
     assert rows(page, "waterfall").count() < 100
 
