@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from toolproof.context import label
 from toolproof.generators import wrap_async_generator_function, wrap_generator_function
@@ -22,40 +22,25 @@ _WRAPPERS = (
 )
 
 
-@overload
-def tool(
-    function: F,
-    /,
-    *,
-    name: str | None = ...,
-    domain: Domain | None = ...,
-    description: str | None = ...,
-    artifact: Callback | str | None = ...,
-    idempotency_key: Callback | str | None = ...,
-    approved_by: Callback | str | None = ...,
-    readback: Callback | None = ...,
-    readback_wait: float = ...,
-    capture: bool = ...,
-    omit: Iterable[str] = ...,
-) -> F: ...
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    domain: Domain | None
+    description: str | None
+    artifact: Callback | str | None
+    idempotency_key: Callback | str | None
+    approved_by: Callback | str | None
+    readback: Callback | None
+    readback_wait: float
+    capture: bool
+    omit: Iterable[str]
 
 
 @overload
-def tool(
-    function: str | None = ...,
-    /,
-    *,
-    name: str | None = ...,
-    domain: Domain | None = ...,
-    description: str | None = ...,
-    artifact: Callback | str | None = ...,
-    idempotency_key: Callback | str | None = ...,
-    approved_by: Callback | str | None = ...,
-    readback: Callback | None = ...,
-    readback_wait: float = ...,
-    capture: bool = ...,
-    omit: Iterable[str] = ...,
-) -> Callable[[F], F]: ...
+def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+
+
+@overload
+def tool(function: str | None = ..., /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 
 
 def tool(function: Any = None, /, **options: Any) -> Any:

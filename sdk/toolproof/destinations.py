@@ -5,6 +5,7 @@
 import encodings.idna  # noqa: F401
 import http.client
 import os
+import threading
 from collections.abc import Callable
 from typing import Protocol
 from urllib.parse import urlsplit
@@ -134,14 +135,20 @@ class Kafka:
         self.name = f"Kafka at {brokers} (topic {settings.topic})"
         self._connect: Callable[[], Log] = lambda: KafkaLog(settings)
         self._log: Log | None = None
+        self._reopened = False
         self._decode = msgspec.json.Decoder(_Keyed).decode
 
     def send(self, events: list[bytes]) -> int:
+        task_ids = [self._task_of(event) for event in events]
         try:
             self._log = self._log or self._connect()
-            self._log.append(Kind.RAW, events, [self._task_of(event) for event in events])
+            self._log.append(Kind.RAW, events, task_ids)
         except (Unavailable, StorageError) as error:
-            raise NotDelivered(str(error)) from None
+            if self._reopened or threading.main_thread().is_alive():
+                raise NotDelivered(str(error)) from None
+            # kafka-python closes its producers in an exit handler that runs before the SDK's.
+            self._log, self._reopened = None, True
+            return self.send(events)
         return 0
 
     def _task_of(self, event: bytes) -> str:

@@ -33,7 +33,8 @@ class Recorder:
         self.sender: Sender | None = None
         self._append = append
         if append is not None:
-            self._clean = Intake(Redactor(settings.redact, redaction_key())).clean
+            redactor = Redactor(settings.redact, redaction_key())
+            self._clean = Intake(redactor, settings.policy).clean
             follow_threads()
 
     def write(self, key: int, event: object, withhold: bool = False) -> None:

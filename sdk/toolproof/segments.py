@@ -36,6 +36,9 @@ class Segment:
         """Leave the file for any sender."""
         with suppress(OSError):
             self.path.rename(self.path.with_suffix(_FINISHED))
+        # Closing is not enough: a child forked a moment ago may have a copy of the descriptor.
+        with suppress(OSError):
+            fcntl.flock(self.fd, fcntl.LOCK_UN)
         self.forget()
 
     def delete(self) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from toolproof_rules.policy import RedactSettings, read_policy
+from toolproof_rules.policy import Policy, RedactSettings, read_policy
 from toolproof_schema.limits import MIB
 
-DEFAULT_URL = "http://127.0.0.1:4318"
+_DEFAULT_PORT = 4318
 
 # Holds a burst of 100,000 calls of 800 bytes, starts included, with room to spare.
 DEFAULT_JOURNAL_BYTES = 256 * MIB
@@ -35,29 +35,36 @@ class Settings(Struct, frozen=True):
     kafka: str | None
     agent: str | None
     redact: RedactSettings
+    policy: Policy  # A payload that is cut or withheld is judged before it goes.
     journal_bytes: int
     enabled: bool
 
 
 def resolve(options: Options, document: dict[str, Any]) -> Settings:
-    """Raises `ValueError` for a pattern or a `[redact]` table that is not valid."""
-    redact = read_policy({"redact": document.get("redact", {})}).redact
+    """Raises `ValueError` for a pattern or a table that is not valid."""
+    policy = read_policy(document)
+    redact = policy.redact
     url, kafka = options.url, options.kafka
     # The two name one thing, the destination, so the first place that has either decides.
     if not (url or kafka):
         url, kafka = os.environ.get("TOOLPROOF_URL"), os.environ.get("TOOLPROOF_KAFKA")
     if not (url or kafka):
         url, kafka = document.get("url"), document.get("kafka")
+    port = os.environ.get("TOOLPROOF_PORT") or document.get("port") or _DEFAULT_PORT
+    token = (
+        options.token or os.environ.get("TOOLPROOF_INGEST_TOKEN") or document.get("ingest_token")
+    )
     disabled = os.environ.get("TOOLPROOF_DISABLED", "").lower() in ("1", "true", "yes")
     return Settings(
-        url=str(url or DEFAULT_URL).strip().rstrip("/"),
-        token=options.token or os.environ.get("TOOLPROOF_INGEST_TOKEN"),
+        url=str(url or f"http://127.0.0.1:{port}").strip().rstrip("/"),
+        token=str(token) if token else None,
         kafka=str(kafka) if kafka else None,
         agent=options.agent or os.environ.get("TOOLPROOF_AGENT") or None,
         redact=RedactSettings(
             keys=redact.keys + options.redact_keys,
             patterns=redact.patterns + options.redact_patterns,
         ),
+        policy=policy,
         journal_bytes=options.journal_bytes or DEFAULT_JOURNAL_BYTES,
         enabled=not disabled if options.enabled is None else options.enabled,
     )

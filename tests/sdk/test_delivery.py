@@ -253,18 +253,23 @@ def test_calls_go_straight_to_their_tasks_partition_in_kafka(agent, collector, k
             with toolproof.task(f"t{n}"):
                 echo(n)
         assert toolproof.flush(60)
+        if (child := os.fork()) == 0:
+            echo("child")
+            sys.exit(0 if toolproof.flush(60) else 1)
+        assert os.waitpid(child, 0)[1] == 0
+        echo("at exit")
     """
-    agent(code, **env)
+    assert agent(code, **env).stderr == ""
 
     log = KafkaLog(KafkaSettings.from_env(env))
     reader = log.reader()
-    batches = read(reader, 9)
+    batches = read(reader, 12)
     for record in itertools.chain.from_iterable(batch.records for batch in batches):
         for event in map(json.loads, record.value.split(b"\n")):
             assert record.partition == log.partition_of(event.get("task_id", ""))
     reader.close()
     log.close()
-    assert sum(b'"status":"ok"' in line for line in lines_of(batches)) == 8
+    assert sum(b'"status":"ok"' in line for line in lines_of(batches)) == 10
     assert collector.requests == []
 
 
@@ -273,3 +278,40 @@ def test_the_sdk_needs_nothing_of_the_server(agent):
 
     loaded = {name.partition(".")[0] for name in done.stdout.split()}
     assert not loaded & {"chdb", "clickhouse_connect", "kafka", "httpx", "pydantic", "asyncio"}
+
+
+def test_forking_amid_busy_threads_loses_and_repeats_nothing(agent, collector):
+    agent("""
+        import threading
+        def work(name):
+            for n in range(2000): echo(f"{name} {n}")
+        echo("first")
+        threads = [threading.Thread(target=work, args=(name,)) for name in "abc"]
+        for thread in threads: thread.start()
+        for n in range(8):
+            if os.fork() == 0:
+                echo(f"child {n}")
+                os._exit(0)
+            toolproof.flush(0.01)
+        for thread in threads: thread.join()
+        for n in range(8): os.wait()
+        assert toolproof.flush(60)
+    """)
+
+    assert len(values(collector)) == len(set(values(collector))) == 6009
+
+
+def test_an_exit_handler_of_the_agents_can_still_record(agent, collector):
+    agent("import atexit; atexit.register(echo, 1)")
+
+    assert values(collector) == [1]
+
+
+def test_the_settings_file_can_name_the_port_and_the_token(agent, collector, tmp_path):
+    port = collector.url.rpartition(":")[2]
+    (tmp_path / "toolproof.toml").write_text(f'port = {port}\ningest_token = "sesame"')
+    check = "from toolproof.settings import *; url = resolve(Options(), read_settings_file()).url"
+
+    agent(f"{check}; assert url == {collector.url!r}; echo(1)", TOOLPROOF_URL="")
+
+    assert collector.requests[0][2]["Authorization"] == "Bearer sesame"

@@ -21,8 +21,8 @@ def test_the_server_judges_what_the_sdk_records(agent, server):
         def lookup(user):
             raise LookupError(f"user {user} not found")
 
-        @toolproof.tool
-        def send(pause=[GraphInterrupt()]):
+        @toolproof.tool(domain="compute")
+        def pauses(pause=[GraphInterrupt()]):
             if pause:
                 raise pause.pop()
 
@@ -30,7 +30,7 @@ def test_the_server_judges_what_the_sdk_records(agent, server):
             for key in looks:
                 checked(key)
             toolproof.tool(put, domain="write")("unchecked")
-            for work in (lambda: lookup("li"), lambda: lookup("li"), send, send):
+            for work in (lambda: lookup("li"), lambda: lookup("li"), pauses, pauses):
                 try:
                     work()
                 except (LookupError, GraphInterrupt):
@@ -45,8 +45,8 @@ def test_the_server_judges_what_the_sdk_records(agent, server):
     assert judged == [
         ("lookup", "failure", 0),
         ("lookup", "failure", 1),
-        ("send", "cancelled", 0),
-        ("send", "success", 0),
+        ("pauses", "cancelled", 0),
+        ("pauses", "success", 0),
         ("echo", "success", 0),
     ]
     total = server.http.get("/api/metrics", params={"run": run}).json()["total"]
