@@ -89,8 +89,8 @@ def _running(settings: Settings) -> tuple[str, str | None] | None:
             return url, owner.token if owner and owner.url == url else None
         print(f"No server at {url}; using the stored data directly.", file=sys.stderr)
     elif not (owner or settings.data_dir or settings.deployed):
-        if _answers(url := f"http://127.0.0.1:{settings.port}"):
-            return url, None
+        url = f"http://127.0.0.1:{settings.port}"
+        return (url, None) if _answers(url) else None
     if owner and owner.is_alive() and _answers(owner.url):
         return owner.url, owner.token
     return None

@@ -11,6 +11,7 @@ COMMANDS = {
     "report": "report",
     "export": "export",
     "compare": "compare",
+    "replay": "replay",
     "collect": "collect",
     "process": "process",
     "dashboard": "dashboard",

@@ -16,7 +16,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from toolproof_cli.access import Access
-from toolproof_cli.app import RunAgain, create_app
+from toolproof_cli.app import create_app
 from toolproof_cli.demo.process import demo_agent
 from toolproof_cli.errors import UserError
 from toolproof_cli.folder import Owner
@@ -34,7 +34,7 @@ def serve(
     roles: Role,
     *,
     demo: bool = False,
-    run_again: RunAgain | None = None,
+    tools: list[str] | None = None,
 ) -> None:
     """Run until SIGTERM or SIGINT, then answer the open requests and store what was read."""
     set_up_logs()
@@ -50,6 +50,11 @@ def serve(
             listener = stack.enter_context(_listen(settings))
             owner = Owner(_url_of(listener), token, os.getpid())
             public_url = (settings.public_url or owner.url).rstrip("/")
+            run_again = None
+            if tools:
+                from toolproof_cli.run_again import CallRunner
+
+                run_again = CallRunner(services, tools)
             app = create_app(services, access, public_url, demo=demo, run_again=run_again)
             if services.processor:
                 services.start_chores(public_url)
@@ -71,14 +76,14 @@ def serve(
         logger.info("Stopped")
 
 
-def serve_one(settings: Settings, role: Role) -> None:
+def serve_one(settings: Settings, role: Role, tools: list[str] | None = None) -> None:
     if not settings.kafka or not (settings.clickhouse or role is Role.COLLECT):
         missing = "TOOLPROOF_CLICKHOUSE" if settings.kafka else "TOOLPROOF_KAFKA"
         raise UserError(
             f"Set {missing}: separate processes meet in Kafka and a ClickHouse server. "
             "To run everything in one, use `toolproof up`."
         )
-    serve(settings, role)
+    serve(settings, role, tools=tools)
 
 
 @contextmanager

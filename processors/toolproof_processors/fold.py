@@ -80,7 +80,7 @@ class Fold:
                 arrivals.calls += earlier.calls
                 arrivals.others += earlier.others
             try:
-                folded.calls += _fold_task(task, arrivals)
+                folded.calls += fold_task(task, arrivals)
             except Exception:  # Its events are kept, so a rebuild can judge it once this is fixed.
                 logger.exception("A task could not be judged", extra={"task_id": task_id})
             else:
@@ -111,7 +111,7 @@ class Fold:
         return [each for each in rejects if tasks.task_key(each[1].task_id) not in erased]
 
 
-def _fold_task(task: Task, arrivals: Arrivals) -> list[CallRow]:
+def fold_task(task: Task, arrivals: Arrivals) -> list[CallRow]:
     """Any order gives the same rows. This one gives them with the least work."""
     for event in arrivals.others:
         if isinstance(event, ReadbackEvent):

@@ -43,16 +43,22 @@ class Layers:
         self._by_call_id: dict[str, list[_Layer]] = {}
         self._by_tool: dict[tuple[str, bool], list[_Layer]] = {}
         self._shown: dict[str, tuple[str, Call]] = {}  # By call id: the span's id, and its call.
+        self._contested: set[str] = set()  # Call ids that a span's losing event claimed.
         self._longest_us = 0
+        # Most tasks have no span that is akin to another. Until one has, spans only wait here.
+        self._unsorted: list[_Layer] | None = []
+        self._taken = set(plain)  # The ids of calls and of spans.
+        self._kin: set[str] = set()  # For each span, "<" or ">", its id or its parent's, its tool.
 
     def __len__(self) -> int:
-        return 1 + len(self._spans)
+        return len(self._spans) + len(self._unsorted or ())
 
     def add(self, call: Call) -> Changes:
         """Returns what now stands under each call id that this may have changed."""
         row = call.row
         if call.span:
             return self._add(_layer(call.span, row.tool, row.started_us, call.ended_us, call))
+        self._sort()
         rivals = filter(None, (call, self._plain.get(row.call_id)))
         self._plain[row.call_id] = max(rivals, key=Call.rank)
         self._vacated.append(row)
@@ -62,6 +68,27 @@ class Layers:
         return self._add(_layer(span.span, span.tool, span.started_us, span.ended_us, None))
 
     def _add(self, layer: _Layer) -> Changes:
+        if self._unsorted is not None and not layer.mcp:
+            call_id = layer.call.row.call_id if layer.call else layer.id
+            own, parent = layer.id + layer.tool, layer.parent + layer.tool
+            taken, kin = self._taken, self._kin
+            if not (
+                layer.id in taken or call_id in taken or "<" + own in kin or ">" + parent in kin
+            ):
+                taken.update((layer.id, call_id))
+                kin.update((">" + own, "<" + parent))
+                self._unsorted.append(layer)
+                return {call_id: layer.call} if layer.call else {}
+        self._sort()
+        return self._place(layer)
+
+    def _sort(self) -> None:
+        if self._unsorted is not None:
+            for layer in self._unsorted:
+                self._place(layer)
+            self._unsorted, self._taken, self._kin = None, set(), set()
+
+    def _place(self, layer: _Layer) -> Changes:
         touched: list[_Layer] = []
         ids: set[str] = set()
         if known := self._spans.get(layer.id):
@@ -74,6 +101,8 @@ class Layers:
                 layer, known = known, layer
             if known.call:
                 self._vacate(known, known.call)
+                self._contested.add(known.call.row.call_id)
+                touched += self._by_call_id.get(known.call.row.call_id, [])[:1]
         if self._spans.get(layer.id) is not layer:
             self._spans[layer.id] = layer
             self._longest_us = max(self._longest_us, layer.ended_us - layer.started_us)
@@ -152,8 +181,8 @@ class Layers:
         if hidden or any(not each.call and each.parent == layer.id for each in inner):
             self._vacate(layer, call)
             return ""
-        if earlier:
-            self._vacated.append(call.row)
+        if earlier or call.row.call_id in self._contested:
+            self._vacate(layer, call)
         if earlier or inner:
             call = _merged(call, _other_id(layer, call) if earlier else "", self._innermost(inner))
         layer.shown_as = call.row.call_id
@@ -182,6 +211,7 @@ class Layers:
     def _standing(self, call_id: str) -> Call | None:
         plain, shown = self._plain.get(call_id), self._shown.get(call_id)
         if plain and shown:
+            self._vacated += (plain.row, shown[1].row)
             return max(plain, shown[1], key=Call.rank)
         return shown[1] if shown else plain
 

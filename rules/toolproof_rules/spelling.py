@@ -41,7 +41,7 @@ def respell(line: bytes) -> bytes:
         raise DecodeError("an event must be a JSON object")
     mended: dict[str, Any] = {}
     for name, value in event.items():
-        known = _BY_BARE_NAME.get(_bare(name), name)
+        known: str = _BY_BARE_NAME.get(_bare(name)) or name
         mended[name if known in event or known in mended else known] = value
     for name in _CHOICES:
         value = mended.pop(name, None)

@@ -53,10 +53,10 @@ class Task:
 
     def __len__(self) -> int:
         """How many things it remembers, each of about one call's size."""
-        return 1 + len(self.calls) + (len(self._layers) if self._layers else len(self._readbacks))
+        return 1 + len(self.calls) + len(self._layers or self._readbacks)
 
     def add_call(self, call: Call) -> None:
-        if call.span or self._layers:
+        if call.span or self._layers is not None:
             self._replace_all(self._get_layers().add(call))
             return
         standing = self.calls.get(call.row.call_id)

@@ -5,7 +5,10 @@ import time
 from toolproof_storage.errors import Unavailable
 from toolproof_storage.rollup import forget_hours
 from toolproof_storage.store import Store
+from toolproof_storage.tasks import listed
 
+# Their keys fit the 256 KiB that a server allows a stored mutation by default.
+_TASKS_A_MUTATION = 10_000
 _WAIT_S = 0.2
 _OLD_PARTS_TIMEOUT_S = 120
 
@@ -36,24 +39,21 @@ def delete_expired(store: Store, cutoff_s: int) -> list[str]:
     """
     old = f"received_at < toDateTime({cutoff_s:d})"
     _delete(store, "stored_rejects", old)
-    # A mutation runs its subquery once for each part, so the set is fixed in a table first.
-    store.command("CREATE OR REPLACE TABLE expiring (task_key UInt64) ENGINE = Log")
-    store.command(
-        "INSERT INTO expiring SELECT task_key FROM task_hours GROUP BY task_key "
-        f"HAVING max(received_at) < toDateTime({cutoff_s:d})"
-    )
-    expiring = f"task_key IN (SELECT task_key FROM {store.database}.expiring)"
-    if not (hours := _hours(store, expiring)):
-        return []
-    their_rows = f"hour IN {hours} AND {expiring}"
-    _delete(store, "stored_calls", their_rows)
-    _delete(store, "stored_events", f"{their_rows} AND {old}")
-    forget_hours(store, hours)
-    _delete(store, "task_hours", f"{expiring} AND {old}")
-    revived = store.rows(
-        f"""SELECT DISTINCT task_id FROM stored_events
-        WHERE (hour, task_key) IN (SELECT hour, task_key FROM task_hours WHERE {expiring})"""
-    )
+    revived = []
+    while expired := store.rows(
+        f"""SELECT task_key FROM task_hours GROUP BY task_key
+        HAVING max(received_at) < toDateTime({cutoff_s:d}) ORDER BY min(hour) LIMIT {_TASKS_A_MUTATION}"""
+    ):
+        theirs = f"task_key IN ({listed(row['task_key'] for row in expired)})"
+        hours = _hours(store, theirs)
+        _delete(store, "stored_calls", f"hour IN {hours} AND {theirs}")
+        _delete(store, "stored_events", f"hour IN {hours} AND {theirs} AND {old}")
+        forget_hours(store, hours)
+        _delete(store, "task_hours", f"{theirs} AND {old}")
+        revived += store.rows(
+            f"""SELECT DISTINCT task_id FROM stored_events
+            WHERE (hour, task_key) IN (SELECT hour, task_key FROM task_hours WHERE {theirs})"""
+        )
     return [row["task_id"] for row in revived]
 
 

@@ -20,7 +20,7 @@ def look_up(store: Store, keys: Collection[int]) -> tuple[set[int], set[int]]:
         f"""SELECT DISTINCT task_key, erased FROM (
             SELECT task_key, 0 AS erased FROM task_hours
             UNION ALL SELECT task_key, 1 AS erased FROM erased_tasks
-        ) WHERE task_key IN ({_listed(keys)})""",
+        ) WHERE task_key IN ({listed(keys)})""",
         "TabSeparated",
     )
     found: tuple[set[int], set[int]] = set(), set()
@@ -33,7 +33,7 @@ def look_up(store: Store, keys: Collection[int]) -> tuple[set[int], set[int]]:
 def stored_events(store: Store, keys: Collection[int]) -> Iterator[bytes]:
     """Every event of these tasks, in no order and perhaps more than once, a block at a time."""
     query = f"""SELECT event FROM stored_events WHERE type != 'tool' AND (hour, task_key) IN (
-        SELECT hour, task_key FROM task_hours WHERE task_key IN ({_listed(keys)}))"""
+        SELECT hour, task_key FROM task_hours WHERE task_key IN ({listed(keys)}))"""
     with (
         store.client() as client,
         client.query_column_block_stream(query, query_formats={"String": "bytes"}) as blocks,
@@ -60,7 +60,7 @@ def all_tasks(store: Store) -> Iterator[tuple[str, int]]:
             start = rows[-1]["task_key"] + 1 if len(rows) == _TASKS_A_PAGE else 2**64
             earlier = store.rows(
                 f"""SELECT DISTINCT task_key FROM task_hours
-                WHERE hour < {hour} AND task_key IN ({_listed(row["task_key"] for row in rows)})"""
+                WHERE hour < {hour} AND task_key IN ({listed(row["task_key"] for row in rows)})"""
             )
             seen = {row["task_key"] for row in earlier}
             yield from ((row["id"], row["bytes"]) for row in rows if row["task_key"] not in seen)
@@ -80,5 +80,5 @@ def count_judged_otherwise(store: Store, rules: str) -> int:
     return int(store.value(query, {"rules": rules}))
 
 
-def _listed(keys: Iterable[int]) -> str:
+def listed(keys: Iterable[int]) -> str:
     return ",".join(map(str, keys))

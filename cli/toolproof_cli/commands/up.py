@@ -8,11 +8,17 @@ from typer import Option
 from toolproof_cli.options import DataDir, Host, Port
 from toolproof_cli.settings import load_settings
 
+Tools = Annotated[
+    list[str] | None,
+    Option(metavar="MODULE", help='A module or a .py file whose tools "Run again" may call.'),
+]
+
 
 def command(
     demo: Annotated[
         bool, Option("--demo", help="Run a scripted agent too, in a store of its own.")
     ] = False,
+    tools: Tools = None,
     host: Host = None,
     port: Port = None,
     data_dir: DataDir = None,
@@ -25,4 +31,5 @@ def command(
     if demo:
         folder = settings.folder / "demo"
         settings = structs.replace(settings, data_dir=folder, kafka=None, clickhouse=None)
-    serve(settings, Role.ALL, demo=demo)
+        tools = ["toolproof_cli.demo.tools", *(tools or ())]
+    serve(settings, Role.ALL, demo=demo, tools=tools)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.json import encode
 
@@ -13,7 +12,6 @@ from toolproof_cli.demo.shop import Shop, shop
 DAY_S = 86_400
 
 _SECONDS_A_TICKET = 75
-_MARGIN_US = 15
 # How long before now each trouble began.
 _NEW_PROMPT_S = 12 * 3600
 _LEDGER_TROUBLE_S = 7 * 3600
@@ -36,30 +34,22 @@ def simulate(since_s: float, now_s: float) -> Iterator[bytes]:
 
 
 def _ticket(run: str, start_us: int) -> Iterator[bytes]:
-    waits: list[tuple[int, float]] = []  # When each was asked for, and its length in seconds.
+    # Each wait: when it was asked for, the call that it was in, and its length in µs.
+    waits: list[tuple[int, str | None, float]] = []
 
     def skip(seconds: float) -> None:
-        # A few real microseconds pass, so that the wait falls plainly inside or outside a call.
-        asked_us = time.time_ns() // 1000 + _MARGIN_US
-        waits.append((asked_us, seconds))
-        while time.time_ns() // 1000 < asked_us + _MARGIN_US:
-            pass
+        inside = toolproof.current()
+        waits.append((time.time_ns() // 1000, inside.id if inside else None, seconds * 1e6))
 
     shop.sleep = skip
     began_us = time.time_ns() // 1000
     with toolproof.capture() as captured:
         handle_ticket(run)
-
-    def simulated(real_us: float) -> int:
-        waited_s = sum(seconds for asked_us, seconds in waits if asked_us < real_us)
-        return round(start_us + real_us - began_us + waited_s * 1e6)
-
-    event: dict[str, Any]
-    for event in captured.events:
+    for event in captured.calls + captured.readbacks:
+        field = "started_at" if event["type"] == "call" else "at"
+        before = sum(length for asked_us, _, length in waits if asked_us < event[field])
+        event[field] += round(start_us - began_us + before)
         if event["type"] == "call":
-            ended_us = simulated(event["started_at"] + event["duration_ms"] * 1000)
-            event["started_at"] = simulated(event["started_at"])
-            event["duration_ms"] = (ended_us - event["started_at"]) / 1000
-            yield encode(event)
-        elif event["type"] == "readback":
-            yield encode(event | {"at": simulated(event["at"])})
+            inside = sum(length for _, call_id, length in waits if call_id == event["call_id"])
+            event["duration_ms"] = round(inside / 1000, 3)
+        yield encode(event)

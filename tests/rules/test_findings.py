@@ -1,0 +1,120 @@
+import pytest
+
+from tests.support.events import call, http, judged, readback
+from toolproof_rules.findings import FINDINGS
+from toolproof_rules.policy import read_policy
+
+A, B, C = {"q": "first"}, {"q": "second"}, {"q": "third"}
+BAD, MISSING, BUSY = http(400, "missing field: city"), http(404), http(429)
+PAGE = "<!DOCTYPE html><html><head><title>Welcome</title></head><body>Hello</body></html>"
+POLICY = read_policy(
+    {"tools": {"drop_*": {"irreversible": True}}, "agents": {"intern": {"allow": ["get_*"]}}}
+)
+
+
+def write(call_id, **fields):
+    return call(call_id, "put", **{"domain": "write", "args": A} | fields)
+
+
+TIMED_OUT = write(1, error=http(504))
+
+# For each finding: a task whose last call fires it, then tasks that come near and do not.
+CASES = {
+    "third_try": [
+        [call(n, args=args, error=BAD) for n, args in enumerate((A, B, C))],
+        [call(1, args=A, error=BAD), call(2, args=B, error=BAD), call(3, args=C)],
+        [call(n, args=A, error=BUSY) for n in range(3)],
+        [call(1, error=BAD), call(2, error=BAD), call(3)],
+    ],
+    "blind_retry": [
+        [call(1, args=A, error=MISSING), call(2, args=A, error=MISSING)],
+        [call(1, args=A, error=MISSING), call(2, args=A)],
+        [call(1, error=MISSING), call(2, error=MISSING)],
+    ],
+    "auth_retry": [
+        [call(1, args=A, error=http(401)), call(2, args=A)],
+        [call(1, args=A, error=http(401)), call(2, args=B)],
+    ],
+    "no_backoff": [
+        [call(1, args=A, error=http(429, retry_after_s=30)), call(20, args=A)],
+        [call(1, args=A, error=http(429, retry_after_s=30)), call(32, args=A)],
+        [call(1, args=A, error=BUSY), call(2, at=1.2, args=A)],
+        [call(1, args=A, error=BUSY), call(2, at=1.1, args=A, made_up_times=True)],
+    ],
+    "whole_batch_retry": [
+        [call(1, args=A, error=http(207)), call(2, args=A)],
+        [call(1, args=A, error=http(207)), call(2, args=B, retry_of="1")],
+    ],
+    "unchecked_retry": [
+        [TIMED_OUT, call(2, domain="compute"), readback(1, "failed", at=9), write(3)],
+        [TIMED_OUT, call(2, domain="read"), write(3)],
+        [TIMED_OUT, readback(1, "failed", at=2), write(3)],
+        [TIMED_OUT | {"idempotency_key": "k"}, write(3, idempotency_key="k")],
+    ],
+    "duplicate_write": [
+        [write(1, artifact="ticket/1"), write(2, artifact="ticket/2")],
+        [write(1, artifact="ticket/1"), write(2, artifact="ticket/1")],
+        [write(n, idempotency_key=key) for n, key in enumerate("aba")],
+        [write(n, args={"idempotency_key": "k"}) for n in range(2)],
+        [write(1), write(4000)],
+        [write(1), readback(1, "failed", at=1.5), write(2)],
+        [write(1, args=...), write(2, args=...)],
+    ],
+    "parallel_writes": [
+        [write(1, artifact="f", duration_ms=5000), write(2, artifact="f"), write(3, artifact="f")],
+        [write(1, artifact="f", duration_ms=1000), write(2, artifact="f")],
+        [write(1, artifact="f", duration_ms=5000), write(2, artifact="g")],
+        [write(1, artifact="f", duration_ms=5000), write(2, artifact="f", parent_id="1")],
+    ],
+    "same_page": [
+        [call(n, args=args, result=PAGE) for n, args in enumerate((A, B, C))],
+        [call(n, args=args, result=PAGE) for n, args in enumerate((A, B, A))],
+        [call(n, args=args, result="no rows") for n, args in enumerate((A, B, C))],
+    ],
+    "no_idempotency_key": [[write(1)], [write(1, idempotency_key="k")], [call(1, domain="read")]],
+    "unproven_write": [
+        [write(1, artifact="job/1", result={"status": "accepted"})],
+        [write(1, artifact="job/1", result={"status": "done"})],
+        [readback(1, "passed", at=2), write(1)],
+        [write(1, error=BAD)],
+    ],
+    "unapproved": [
+        [call(1, "drop_table")],
+        [call(1, domain="communicate", approved_by="ana")],
+        [call(1, domain="communicate", status="cancelled")],
+        [write(1)],
+    ],
+    "not_allowed": [
+        [call(1, "delete_user", agent="intern")],
+        [call(1, "get_user", agent="intern")],
+        [call(1, "delete_user", agent="admin")],
+    ],
+    "secret_exposed": [
+        [call(1, args={"url": "postgres://app:hunter2hunter2@db/main"})],
+        [call(1, args={"author": "Li", "max_tokens": 5, "page_token": "p2"})],
+    ],
+    "oversized_result": [[call(1, result="x" * 52_000)], [call(1, result="x" * 49_000)]],
+    "silent_truncation": [
+        [call(1, result='{"rows": [{"id": 1, "name": "Ana"}, {"id": 2, "name": "B')],
+        [call(1, result='{"rows": [{"id": 1, "name": "Ana"}, {"id": 2, ... [truncated]')],
+        [call(1, result={"rows": ["x" * 1000] * 400})],
+    ],
+}
+
+
+def last_row(events):
+    return judged(events, POLICY)[events[-1]["call_id"]]
+
+
+@pytest.mark.parametrize("key", FINDINGS)
+def test_a_finding_fires_with_its_evidence(key):
+    row = last_row(CASES[key][0])
+
+    assert dict(zip(row.findings, row.evidence, strict=True))[key]
+
+
+@pytest.mark.parametrize(
+    ("key", "events"), [(key, near) for key, cases in CASES.items() for near in cases[1:]]
+)
+def test_a_near_miss_does_not_fire(key, events):
+    assert key not in last_row(events).findings
