@@ -14,22 +14,30 @@ from toolproof.runtime import configure, flush, stats
 
 if TYPE_CHECKING:
     from toolproof.capturing import capture
+    from toolproof.guard.toolbox import Toolbox
+    from toolproof.replay.playback import PlaybackError, playback
 
 # Public names that are slow to import, and the module of each. List them above and below too.
 _LAZY = {
+    "PlaybackError": "toolproof.replay.playback",
+    "Toolbox": "toolproof.guard.toolbox",
     "capture": "toolproof.capturing",
+    "playback": "toolproof.replay.playback",
 }
 
 __all__ = [
     "Call",
     "Cancelled",
+    "PlaybackError",
     "Task",
+    "Toolbox",
     "call",
     "capture",
     "configure",
     "current",
     "define",
     "flush",
+    "playback",
     "readback",
     "stats",
     "task",

@@ -1,0 +1,1 @@
+"""The toolbox: it prevents what the findings report, by the same rules."""

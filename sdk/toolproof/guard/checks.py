@@ -1,0 +1,55 @@
+"""Reading a write back, while the model waits: `done` rests on it."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from toolproof.calls import NOTHING
+from toolproof.context import UNRECORDED, current_task
+from toolproof.guard.request import Request
+from toolproof.guard.steps import Run, Sleep, Steps
+from toolproof.readbacks import _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _read_answer, readback
+from toolproof_schema.events import Verdict
+
+
+class Look(NamedTuple):
+    verdict: Verdict
+    evidence: object = NOTHING
+
+    @property
+    def verified_at(self) -> str | None:
+        return datetime.now(UTC).isoformat(timespec="seconds") if self.verdict == "passed" else None
+
+
+def look(request: Request, call_id: str, result: Any = NOTHING) -> Steps[Look | None]:
+    """Look until the effect is seen or `readback_wait` is up. None if there is no way to."""
+    tool = request.tool
+    assert tool
+    if request.playback:
+        recorded: Any = request.playback.verdict_of(call_id)
+        return Look(recorded) if recorded else None
+    if tool.spec.readback is None or (result is NOTHING and not tool.checks_without_result):
+        return None
+    deadline, pause_s = time.monotonic() + tool.spec.readback_wait, _FIRST_PAUSE_S
+    while True:
+        token = current_task.set(UNRECORDED)
+        try:
+            answer = yield Run(lambda: tool.look(request.given(), result), blocks=tool.blocks)
+        except Exception as error:
+            answer = error
+        finally:
+            current_task.reset(token)
+        seen = Look(*_read_answer(answer))
+        if seen.verdict == "passed" or (left_s := deadline - time.monotonic()) <= 0:
+            return seen
+        yield Sleep(min(pause_s, left_s))
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+
+def record(request: Request, call_id: str, seen: Look | None) -> None:
+    if seen is None or request.playback or not call_id:
+        return
+    assert request.tool
+    shows = seen.evidence is not NOTHING and request.tool.spec.capture
+    evidence = request.secrets.clean(seen.evidence) if shows else NOTHING
+    readback(request.task_id, call_id, seen.verdict, evidence)

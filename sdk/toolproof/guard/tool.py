@@ -1,0 +1,111 @@
+"""One tool as the guard knows it."""
+
+import inspect
+from collections.abc import Collection
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Raw
+
+from toolproof.conversion import Parameters
+from toolproof.decorator import tool as decorate
+from toolproof.definitions import _schema
+from toolproof.signatures import Arguments, Signature
+from toolproof.spec import Callback, spec_of
+from toolproof.values import snapshot
+from toolproof_rules.arguments import canonical, decode_args
+from toolproof_rules.policy import Policy
+
+_REPEATS = "Idempotent: within a task, the same arguments again only return the first artifact."
+_NEEDS_APPROVAL = "It cannot be taken back, and runs only once a person has approved it."
+
+
+class GuardedTool:
+    def __init__(
+        self,
+        function: Callback,
+        policy: Policy,
+        credentials: Collection[str] = (),
+        irreversible: Collection[str] = (),
+    ) -> None:
+        """Raises `ValueError` for a tool that could not be guarded."""
+        function = function if spec_of(function) else decorate(function)
+        spec = spec_of(function)
+        assert spec
+        self.spec, self.name = spec, spec.name
+        self.settings = policy.tool(self.name)
+        stated = {spec.domain, self.settings.domain}
+        riskiest = next((d for d in ("communicate", "write") if d in stated), None)
+        self.domain: Any = riskiest or spec.domain or self.settings.domain
+        if self.domain is None:
+            raise ValueError(
+                f"{self.name} states no domain, and a name is no proof of one. "
+                'Decorate it with @toolproof.tool(domain="read"), or compute, write, communicate.'
+            )
+        self.needs_approval = (
+            self.domain == "communicate" or self.settings.irreversible or self.name in irreversible
+        )
+        self.writes = self.needs_approval or self.domain == "write"
+        self.blocks = not (
+            inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        )
+
+        own = Signature(spec.function, ()).parameters
+        key = spec.idempotency_key if isinstance(spec.idempotency_key, str) else "idempotency_key"
+        # An argument such as `order_id` may be named as the key, and is still the model's to give.
+        self.key_parameter = (
+            key if self.writes and key in own and "idempot" in key.lower() else None
+        )
+        self.credentials = [name for name in credentials if name in own]
+        supplied = [*self.credentials, *filter(None, [self.key_parameter])]
+        self.parameters = Parameters(function, supplied)
+        if self.parameters.unfilled:
+            raise ValueError(
+                f"{self.name} needs {self.parameters.unfilled[0]}, which the model does not see. "
+                "Give it in `credentials`."
+            )
+        self._signature = Signature(spec.function, (*self.parameters.hidden & own.keys(),))
+        receiver = getattr(function, "__self__", None)
+        self._receiver = {} if receiver is None else {next(iter(own)): receiver}
+        self._readback = spec.readback and self._signature.reader(
+            "readback", spec.readback, has_result=True
+        )
+        # A check that takes the result would take a lost answer for a missing write.
+        self.checks_without_result = spec.readback is not None and all(
+            name in own or name in ("args", "arguments") or each.kind is each.VAR_KEYWORD
+            for name, each in Signature(spec.readback, ()).parameters.items()
+        )
+
+    def look(self, arguments: Arguments, result: Any) -> Any:
+        assert self._readback
+        return self._readback(self._receiver | arguments, result)
+
+    def key(self, task_id: str, arguments: Arguments) -> str:
+        """Equal for equal content, however the model spelled it."""
+        ignored = self.settings.ignore_args
+        content = {
+            k: v for k, v in (self.parameters.defaults | arguments).items() if k not in ignored
+        }
+        return digest(snapshot([task_id, self.name, content]))
+
+    @property
+    def own_description(self) -> str:
+        return self.spec.description or inspect.getdoc(self.spec.function) or ""
+
+    @property
+    def description(self) -> str:
+        own = self.own_description
+        notes = (self.writes and _REPEATS, self.needs_approval and _NEEDS_APPROVAL)
+        return "\n\n".join(each for each in (own, *notes) if each) if own else ""
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        schema = _schema(self.spec, self._signature, inspect.getdoc(self.spec.function) or "")
+        for name, default in self.parameters.defaults.items():
+            schema["properties"][name]["default"] = decode_args(snapshot(default))
+        return schema | {"additionalProperties": self.parameters.takes_any}
+
+
+def digest(json: Raw) -> str:
+    # A collision would drop a write, and the content is not ours: so no fast, weak hash.
+    return blake2b(canonical(json), digest_size=16).hexdigest()

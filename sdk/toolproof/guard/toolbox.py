@@ -1,0 +1,233 @@
+"""`toolproof.Toolbox`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from msgspec.json import decode
+
+from toolproof.calls import current, parse_arguments
+from toolproof.context import Task, label, open_task
+from toolproof.conversion import InvalidArguments
+from toolproof.definitions import define
+from toolproof.failures import Cancelled
+from toolproof.guard import replies, running
+from toolproof.guard.approval import Approver
+from toolproof.guard.catalog import TOOL_CALL, Catalog, Format, definition_of, formatted
+from toolproof.guard.credentials import Secrets
+from toolproof.guard.ledger import Ledger, PretendLedger
+from toolproof.guard.memory import Memory
+from toolproof.guard.replies import Reply
+from toolproof.guard.request import Request
+from toolproof.guard.spill import Spill
+from toolproof.guard.steps import Steps, Together, drive, drive_async
+from toolproof.guard.tool import GuardedTool
+from toolproof.invocation import answerer
+from toolproof.replay.playback import Playback
+from toolproof.runtime import runtime
+from toolproof.secret_key import redaction_key, state_folder
+from toolproof.settings import Options, read_settings_file, resolve
+from toolproof.spec import Callback
+from toolproof.values import as_tuple, snapshot
+from toolproof_rules.judge import OVERSIZED_BYTES, Judge
+from toolproof_rules.policy import read_policy
+from toolproof_rules.redaction import Redactor
+from toolproof_schema.events import ErrorInfo
+
+_LEAST_RESULT_BYTES = 1000
+
+Asked = tuple[str, object]
+
+
+class Toolbox:
+    """Runs a model's calls under the rules that the findings report on. Safe across threads.
+
+    A call returns a dict to hand to the model, and raises nothing for a failure or a refusal.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Callback],
+        *,
+        allow: Iterable[str] = (),
+        irreversible: Iterable[str] = (),
+        approver: Approver | None = None,
+        approval_timeout_s: float = 300.0,
+        credentials: Mapping[str, object] | None = None,
+        max_wait_s: float = 30.0,
+        max_result_bytes: int = 20_000,
+        folder: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Raises `ValueError` for a tool, a name or a setting that can never work."""
+        if not _LEAST_RESULT_BYTES <= max_result_bytes <= OVERSIZED_BYTES:
+            raise ValueError(f"max_result_bytes must be {_LEAST_RESULT_BYTES} to {OVERSIZED_BYTES}")
+        if not (0 < approval_timeout_s < float("inf") and max_wait_s >= 0):
+            raise ValueError("approval_timeout_s and max_wait_s must be numbers of seconds")
+        document = read_settings_file()
+        self._judge = Judge(read_policy(document))
+        self._settings = resolve(runtime.options or Options(), document)
+        self._redactor = Redactor(self._settings.redact, redaction_key())
+        self._credentials = dict(credentials or {})
+        self._conduct = running.Conduct(approver, approval_timeout_s, max_wait_s)
+        allow, irreversible = as_tuple(allow), as_tuple(irreversible)
+        self.tools: dict[str, GuardedTool] = {}
+        for function in tools:
+            tool = GuardedTool(function, self._judge.policy, self._credentials, irreversible)
+            if self.tools.setdefault(tool.name, tool) is not tool:
+                raise ValueError(f"two tools are called {tool.name}")
+        taken = {name for tool in self.tools.values() for name in tool.credentials}
+        _check_names("allow", allow, self.tools, "tool")
+        _check_names("irreversible", irreversible, self.tools, "tool")
+        _check_names("credentials", self._credentials, taken, "tool with a parameter")
+        self._open = {n: tool for n, tool in self.tools.items() if not tool.writes or n in allow}
+        self._catalog = Catalog(self._open)
+        if clash := self.tools.keys() & {*self._catalog.entries, TOOL_CALL.name}:
+            raise ValueError(f"{clash.pop()} is the name of one of the toolbox's own entries")
+        root = Path(folder).absolute() if folder else state_folder() / "guard"
+        self._ledger = Ledger(root)
+        self._pretend: WeakKeyDictionary[Playback, tuple[Ledger, Memory]] = WeakKeyDictionary()
+        self._spill = Spill(root / "results", max_result_bytes)
+        self._memory = Memory()
+
+    def call(self, name: str, arguments: object = None) -> Reply:
+        """`arguments` is a dict, or the JSON text that the model wrote."""
+        return drive(self._call(name, arguments))
+
+    async def acall(self, name: str, arguments: object = None) -> Reply:
+        return await drive_async(self._call(name, arguments))
+
+    def batch(self, calls: Iterable[Asked]) -> list[Reply]:
+        """A reply for each (name, arguments). Neighbouring reads run at once, writes in turn."""
+        return drive(self._batch(calls))
+
+    async def abatch(self, calls: Iterable[Asked]) -> list[Reply]:
+        return await drive_async(self._batch(calls))
+
+    def definitions(self, format: Format, *, search: bool | None = None) -> list[dict[str, Any]]:
+        """The tools that may run. With `search`, the default for many, the three entries."""
+        return formatted(self._catalog.offered(search), format)
+
+    def forget(self, name: str, arguments: object = None) -> None:
+        """For the host, once a person has looked: lift the open task's stop on a tool.
+
+        With `arguments`, that write is also struck from the ledger, and so can be made again.
+        """
+        _check_names("forget", [name], self.tools, "tool")
+        if (task_id := _task_id()) is None:
+            raise ValueError("forget must be called inside the task")
+        self._memory.of(task_id).forget(name)
+        if arguments is not None:
+            tool = self.tools[name]
+            valid = tool.parameters.validate(_plain(arguments))
+            self._ledger.put(tool.key(task_id, valid), None)
+
+    def request(self, name: str, arguments: object, task_id: str) -> Request:
+        """Not for agents: it passes no gate by itself."""
+        playback = ask if isinstance(ask := answerer.get(), Playback) else None
+        ledger, memory = self._ledger, self._memory
+        if playback:
+            ledger, memory = self._pretend.setdefault(playback, (PretendLedger(), Memory()))
+        return Request(
+            name,
+            arguments,
+            task_id,
+            memory.of(task_id),
+            self._judge,
+            Secrets(self._credentials, self._redactor),
+            self._spill,
+            ledger,
+            playback,
+            self.tools.get(name) or self._catalog.entries.get(name),
+        )
+
+    def _call(self, name: object, arguments: object) -> Steps[Reply]:
+        name, arguments = _unwrapped(name, arguments)
+        with ExitStack() as stack:
+            in_task = _task_id()
+            if name in self._catalog.entries:  # They are harmless, so they need no recording.
+                stack.callback(answerer.reset, answerer.set(None))
+            request = self.request(name, arguments, in_task or stack.enter_context(Task()).id)
+            try:
+                reply = yield from self._pass_gates(request, in_task is not None)
+            except Cancelled as error:
+                reason = request.secrets.clean(str(error) or "It was cancelled.")
+                reply = replies.refused(reason, replies.TELL)
+        if request.tool and request.tool.writes:
+            return {"status": reply["status"]} | replies.NOT_WRITTEN | reply
+        return reply
+
+    def _pass_gates(self, request: Request, in_task: bool) -> Steps[Reply]:
+        tool, name = request.tool, request.name
+        if tool is None:
+            if name == TOOL_CALL.name:
+                return request.reject(InvalidArguments("It takes `name` and `arguments`").info)
+            unknown = self._catalog.unknown(name)
+            return request.reject(ErrorInfo(unknown, "UnknownTool", error_class="not_found"))
+        task = open_task()
+        agent = (task and task.agent) or self._settings.agent or ""
+        if name in self.tools and not (
+            name in self._open and self._judge.policy.allows(agent, name)
+        ):
+            return request.decline(
+                "allow", replies.refused(f"{name} is not enabled.", replies.TELL)
+            )
+        recorder = runtime.recorder or runtime.start()
+        if (tool, agent) not in recorder.defined:
+            recorder.defined.add((tool, agent))
+            seen = definition_of(tool)
+            define(name, seen.description, seen.parameters, domain=seen.domain, agent=agent)
+        try:
+            request.arguments = tool.parameters.validate(request.asked)
+        except InvalidArguments as error:
+            return request.reject(error.info)
+        if not tool.writes:
+            return (yield from running.read(request, self._conduct))
+        if not in_task:
+            reason = "A write needs a task to tell repeats by: use `with toolproof.task(id):`."
+            return request.decline("task", replies.refused(reason, replies.TELL))
+        return (yield from running.write(request, self._conduct))
+
+    def _batch(self, asked: Iterable[Asked]) -> Steps[list[Reply]]:
+        done: list[Reply] = []
+        reads: list[Steps[Reply]] = []
+        # A read after a write must see it, so the order holds across each write.
+        for name, arguments in [_unwrapped(*each) for each in asked]:
+            steps = self._call(name, arguments)
+            if name in self.tools and self.tools[name].writes:
+                done += (yield Together(reads)) if reads else []
+                done.append((yield from steps))
+                reads = []
+            else:
+                reads.append(steps)
+        return done + ((yield Together(reads)) if reads else [])
+
+
+def _task_id() -> str | None:
+    """Of the open task, or of a framework's conversation."""
+    if task := open_task():
+        return task.id
+    around = current()
+    return around.task_id if around and around.task_id != around.id else None
+
+
+def _unwrapped(name: object, arguments: object) -> tuple[str, Any]:
+    """`tool_call` is only an envelope: the call inside it meets the gates and is recorded."""
+    plain = _plain(arguments)
+    while name == TOOL_CALL.name and isinstance(plain, dict) and isinstance(plain.get("name"), str):
+        if plain.keys() - {"name", "arguments"}:
+            break
+        name, plain = plain["name"], _plain(plain.get("arguments"))
+    return label(name) or "unnamed", plain
+
+
+def _plain(arguments: object) -> Any:
+    absent = arguments is None or (isinstance(arguments, str) and not arguments.strip())
+    return {} if absent else decode(snapshot(parse_arguments(arguments)))
+
+
+def _check_names(option: str, names: Iterable[str], known: Iterable[str], what: str) -> None:
+    if unknown := set(names).difference(known):
+        raise ValueError(f"{option}: there is no {what} called {min(unknown)!r}")

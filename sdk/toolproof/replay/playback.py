@@ -1,0 +1,166 @@
+"""`with toolproof.playback(task_id)`: recorded results in place of the tools."""
+
+import http.client
+import inspect
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from msgspec import Raw
+from msgspec.json import decode
+
+from toolproof.calls import NOTHING, Call
+from toolproof.context import Task
+from toolproof.conversion import restore, type_of
+from toolproof.failures import Cancelled
+from toolproof.invocation import answerer
+from toolproof.replay.following import carry_answerer
+from toolproof.replay.matching import Recording
+from toolproof.replay.records import Record, read_task
+from toolproof.replay.stand_ins import exception_for
+from toolproof.runtime import runtime
+from toolproof.secret_key import redaction_key
+from toolproof.settings import Options, read_settings_file, resolve
+from toolproof.values import snapshot
+from toolproof_rules.errors import read_error
+from toolproof_rules.failures import error_in_text
+from toolproof_rules.intake import Intake
+from toolproof_rules.redaction import Redactor
+from toolproof_schema.events import ErrorInfo
+
+_TIMEOUT_S = 60.0
+_SHOWN_CHARACTERS = 200
+
+# A toolbox's refusals that came from outside it. It works the others out again by itself.
+OUTSIDE_GATES = ("approval", "tool")
+
+
+class PlaybackError(Exception):
+    """The recording could not be fetched, or has no whole answer to a call."""
+
+
+class Playback:
+    """Answers for the tools. `missed` lists the errors it raised, which frameworks may swallow."""
+
+    def __init__(self, task_id: str, records: list[Record], redactor: Redactor) -> None:
+        self.missed: list[str] = []
+        self._task_id = task_id
+        self._redactor = redactor
+        self._recording = Recording(filter(_is_played, records), Intake(redactor))
+        self._verdicts: dict[str, str | None] = {}
+
+    @property
+    def unused(self) -> list[str]:
+        """The tool of each recorded call that the agent has not made."""
+        return [record.tool for record in self._recording.left()]
+
+    def verdict_of(self, call_id: str) -> str | None:
+        """The recorded read-back of the call that was played under this id."""
+        return self._verdicts.get(call_id)
+
+    def __call__(self, call: Call) -> Any:
+        record = self._take(call)
+        self._verdicts[call.id] = record.readback
+        call.artifact = record.artifact
+        call.approved_by = call.approved_by or record.approved_by
+        if record.outcome == "cancelled":
+            raise Cancelled(_cancellation(record).get("cancelled", "cancelled when recorded"))
+        if record.outcome == "running":
+            raise self._miss(f"{call.tool} never finished in task {self._task_id}.")
+        error = read_error(record.error) if record.error else None
+        if error or record.status == "error":
+            error = error or (error_in_text(record.result) if record.result else ErrorInfo())
+            raise exception_for(error, call.spec)
+        if lack := record.lacks("result"):
+            raise self._miss(f"The result of {call.tool} was {lack} in task {self._task_id}.")
+        return _as_returned(record.result, call)
+
+    def _take(self, call: Call) -> Record:
+        args = snapshot({} if call.args is NOTHING else call.args)
+        record, count = self._recording.take(call.tool, args)
+        if record is not None:
+            return record
+        asked = f"{call.tool}({self._shown(args) if call.capture else '…'})"
+        if count:
+            raise self._miss(f"Task {self._task_id} has {count} of {asked}, and all are used up.")
+        others = [each for each in self._recording.records if each.tool == call.tool]
+        listed = "; ".join(self._shown(each.args) for each in others[:3] if each.args)
+        hint = f"It has that tool with: {listed}" if listed else "It has no arguments of that tool."
+        raise self._miss(f"{asked} was never recorded in task {self._task_id}. {hint}")
+
+    def _shown(self, args: Raw) -> str:
+        return bytes(snapshot(self._redactor.redact(decode(args)))).decode()[:_SHOWN_CHARACTERS]
+
+    def _miss(self, message: str) -> PlaybackError:
+        self.missed.append(message)
+        return PlaybackError(message)
+
+
+@contextmanager
+def playback(task_id: object, *, run: str | None = None) -> Iterator[Playback]:
+    """Inside the block, decorated tools do not run: each call gets its recorded answer.
+
+    The calls are recorded as a new task of `run`, outside the live metrics. Raises
+    `PlaybackError` if the task cannot be fetched, and from a call that it does not have.
+    """
+    settings = resolve(runtime.options or Options(), read_settings_file())
+    records = _fetch(settings.url, str(task_id))
+    answers = Playback(str(task_id), records, Redactor(settings.redact, redaction_key()))
+    first = records[0]
+    carry_answerer()
+    token = answerer.set(answers)
+    try:
+        with Task(
+            agent=first.agent, run=run, case=first.case, replay_of=first.replay_of or first.task_id
+        ):
+            yield answers
+    finally:
+        answerer.reset(token)
+
+
+def _fetch(url: str, task_id: str) -> list[Record]:
+    parts = urlsplit(url)
+    kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+    token = os.environ.get("TOOLPROOF_READ_TOKEN", "").strip()
+    if parts.username or not (token.isascii() and token.isprintable()):
+        raise PlaybackError("TOOLPROOF_URL takes no user, and the read token must be plain ASCII.")
+    try:
+        with closing(kind(parts.netloc, timeout=_TIMEOUT_S)) as connection:
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            path = f"{parts.path}/api/task?{urlencode({'task_id': task_id})}"
+            connection.request("GET", path, headers=headers)
+            answer = connection.getresponse()
+            body = answer.read()
+        if answer.status == 200 and (records := read_task(body)):
+            return records
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise PlaybackError(f"No Toolproof server answers at {url}: {error}") from None
+    if answer.status in (200, 404):
+        raise PlaybackError(f"There is no task {task_id!r} at {url}.")
+    hint = " Check TOOLPROOF_READ_TOKEN." if answer.status in (401, 403) else ""
+    raise PlaybackError(f"{url} answered {answer.status}.{hint}")
+
+
+def _cancellation(record: Record) -> dict[str, Any]:
+    result = decode(record.result) if record.result else None
+    return result if isinstance(result, dict) else {}
+
+
+def _is_played(record: Record) -> bool:
+    if record.outcome != "cancelled":
+        return True
+    if record.source == "guard":
+        return _cancellation(record).get("gate") in OUTSIDE_GATES
+    # A framework's pause for approval comes before the function, and the resumed call follows.
+    return record.source == "sdk"
+
+
+def _as_returned(result: Raw, call: Call) -> Any:
+    """A dataclass or a model is rebuilt, if the function says that it returns one."""
+    if call.spec is None:
+        return decode(result)
+    function = call.spec.function
+    annotation = getattr(inspect.unwrap(function), "__annotations__", {}).get("return", Any)
+    return restore(decode(result), type_of(annotation, function))
