@@ -1,6 +1,7 @@
 """An error's cause: one line that is the same for errors that differ only in their particulars."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 from toolproof_rules.errors import describe
 from toolproof_rules.lazy import LazyPattern
@@ -18,13 +19,17 @@ _READ_CHARACTERS = 1500
 _MOST_ARGUMENTS = 500
 
 _NAMES_OF_DAYS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+# In order: a marker; names with digits that say what went wrong, which are kept; a URL after its
+# host; a request's id; paths; an address; a day or month; a word with a digit; a prefixed id.
 _PARTICULARS = LazyPattern(
     rf"""(?ax) \[REDACTED:\w+:\w+\]
     | (?<![\w-]) (?:
-        (?P<kept> -32\d\d\d\b | (?:TS|CS|E)\d{{4}}\b | (?i:utf-?8|base64|sha256|u?int\d\d|oauth2|sqlite3|psycopg2|s3)\b
+        (?P<kept> -32\d\d\d\b | (?:TS|CS|E)\d{{4}}\b
+          | (?i:utf-?8|base64|sha256|u?int\d\d|oauth2|sqlite3|psycopg2|s3)\b
           | (?i:missing|required)[ ](?:field|parameter|argument|property):?[ ]['"`]?[a-z_]+\d\b )
       | (?P<host> https?://[\w.-]*[a-z](?![\w.-]) ) [^\s'"<>)]* (?:<\*>[^\s'"<>)]*)* (?<![:,.])
-      | (?P<label> (?i:(?:request|trace|correlation|log)[ _-]?id|rid|hint)['"]?[:=][ ]?['"\[]?(?=\S{{8}}) ) [\w!-]+
+      | (?P<label> (?i:(?:request|trace|correlation|log)[ _-]?id|rid|hint)
+          ['"]?[:=][ ]?['"\[]?(?=\S{{8}}) ) [\w!-]+
       | (?:~|\.\.?|/(?:home|root|tmp|Users|var|usr|app|etc|opt|mnt|data|work\w*))/[\w./@+-]*[\w/]
       | (?:[\w.@+-]{{0,64}}+/){{1,30}}+[\w.@+-]{{0,128}}\.[A-Za-z]{{1,5}}\b
       | [A-Z]:\\[\w\\.-]+
@@ -47,7 +52,7 @@ _COMMON_WORDS = word_set("""a an the is are was be to of in on at by for from wi
 
 
 def cause_of(error: ErrorInfo, error_class: str, args: object) -> str:
-    """`args` is the call's decoded arguments, whose values are masked where the message has them."""
+    """`args` is the call's decoded arguments. Their values are masked in the message."""
     line, inner_type, stated = _read(shortened(error.message))
     masked = _mask_particulars(_mask_arguments(line, args) if args else line)
     kind = " ".join((error.type or inner_type)[:80].split())
@@ -109,7 +114,7 @@ def _mask_value(line: str, value: str) -> str:
     common = _COMMON_WORDS.issuperset(value.lower().split())
     pieces = line.split(value)
     masked = [pieces[0]]
-    for before, after in zip(pieces, pieces[1:], strict=False):  # noqa: RUF007
+    for before, after in pairwise(pieces):
         left, right = before[-1:], after[:1]
         quoted = left == right and left in ("'", '"', "`")
         whole = not _joins(left, value[0]) and not _joins(value[-1], right)

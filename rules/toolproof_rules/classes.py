@@ -13,7 +13,7 @@ _RATE_LIMIT = SIGNALS.index(RATE_LIMIT)
 _BROKEN_RULE = SIGNALS.index(BROKEN_RULE)
 
 # Addresses and quoted names, whose words are not the error's own: "'timeout.log' not found".
-_QUOTED = LazyPattern(r"""(?<!\w)(?:\w++://\S+|/[\w./-]+|'[\w./-]+'|"[\w./-]+"|`[\w./-]+`)""")
+_QUOTED = LazyPattern(r"""(?<!\w)(?:\w++://[^\s"']+|/[\w./-]+|'[\w./-]+'|"[\w./-]+"|`[\w./-]+`)""")
 _PASSWORD_FIELD = LazyPattern(r"""<input[^<>]{0,200}type=["']?password""")
 
 
@@ -32,7 +32,7 @@ def _classify(message: str, kind: str, status: int | None) -> tuple[ErrorClass, 
     if status in STATUSES:
         return STATUSES[status], f"HTTP {status}"
     line = gist(message)
-    found = _signals_in(f"{_QUOTED.sub('x', line)}\n{kind}".strip())
+    found = _signals_in(f"{kind}\n{_QUOTED.sub('x', line)}".strip())
     if not found and "Traceback" not in message:  # A traceback's other lines are source code.
         is_output = "\n" in message and not message.startswith(("{", "["))
         found = [each for each in _signals_in(message) if not (is_output and each == _BROKEN_RULE)]

@@ -19,7 +19,8 @@ _STATUS = LazyPattern(
     r"""["']?[ :：=(\[]{1,3}["']?(207|[45]\d\d)(?![\w-]|\.\d| (?:rows|items|results|bytes|ms)\b)"""
     rf"|(?<![\w.#/-])(207|[45]\d\d)\)?[ :(-]{{1,3}}(?:{REASON_PHRASES}|bad credentials)"
     rf"|(?:{REASON_PHRASES}) \(([45]\d\d)\)"
-    r"|^(40[0134]|429|50[0234]):? (?-i:[A-Z{])|(?:failed|error)[^:\n]{0,80}: (40[0134]|422|429|50[0234])$"
+    r"|^(40[0134]|429|50[0234]):? (?-i:[A-Z{])"
+    r"|(?:failed|error)[^:\n]{0,80}: (40[0134]|422|429|50[0234])$"
 )
 _THREE_DIGITS = LazyPattern(r"[245]\d\d(?<!\d{4})(?!\d)")
 # In "Order 404 not found" the number is an id.
@@ -46,8 +47,8 @@ _LISTED_ISSUES = LazyPattern(
 _STEP = LazyPattern(r"""[^,\s"']+""")
 _TITLE = LazyPattern(r"(?is)<title[^<>]*>([^<]{1,200})<")
 _TELLING_LINE = LazyPattern(
-    r"(?i)(?:error|exception|fatal|panic)\b[^\n]{0,20}:|err!|\bfailed\b|\bcannot\b|no such|not found"
-    r"|no matches|denied|refused|timed out|[×✖✗]|错误|失败"
+    r"(?i)(?:error|exception|fatal|panic)\b[^\n]{0,20}:|err!|\bfailed\b|\bcannot\b|no such"
+    r"|not found|no matches|denied|refused|timed out|[×✖✗]|错误|失败"
 )
 _SAYS_NOTHING = LazyPattern(
     r"(?i)(?:error: )?(?:command failed with )?exit(?:ed with)? (?:code|status):? \d+\.?$"

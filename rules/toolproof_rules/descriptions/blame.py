@@ -8,7 +8,6 @@ from toolproof_rules.descriptions.model import Definition
 from toolproof_rules.descriptions.schema import parameters_of
 from toolproof_rules.names import words_of
 
-
 _IDENTIFIER = re.compile(r"[\w-]+", re.ASCII)
 
 

@@ -56,7 +56,8 @@ _UNIT = re.compile(
 
 _SAYS_DEFAULT = re.compile(
     r"default|omit|unset|otherwise|\bleave\b|left (?:empty|blank)|\b(?:if|when|unless|only)\b"
-    r"|required (?:for|with)|\bused? (?:for|with|by)|filter|默认|缺省|不填|不传|留空|为空|筛选|过滤",
+    r"|required (?:for|with)|\bused? (?:for|with|by)|filter"
+    r"|默认|缺省|不填|不传|留空|为空|筛选|过滤",
     re.IGNORECASE,
 )
 # Leaving one of these out can only mean the start, or nothing.

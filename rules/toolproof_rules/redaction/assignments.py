@@ -43,7 +43,7 @@ _LINK = rf"""(?x:
           | (?: (?P<tag>>) | (?P<is>[ ]is:?[ ]) | (?P<flag>[ ]++) ) )
     ))"""
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
-_OPENING = LazyPattern(r"""(?:SecretStr\(|[bru](?=\\*+["']))?(\\*+)(["'`])""")
+_OPENING = LazyPattern(r"""(?:SecretStr\(|[bfru](?=\\*+["']))?(\\*+)(["'`])""")
 _AFTER_A_STRING = LazyPattern(r"\s*+(?:[,:}\])+]|\Z)|\\+n|\n")
 _AFTER_A_JSON_STRING = LazyPattern(r" ?[,:}\]]|\Z")
 _STOPS = LazyPattern(r"""(\\++)(["'`])?|(["'`\n])""")
@@ -54,10 +54,11 @@ _RUN = (
     r"""|\\{1,2}+(?![\\"'nrtu/])[!-~])++"""
 )
 _BARE = LazyPattern(_RUN)
-_REST_OF_HEADER = LazyPattern(r"[ !#-&(-\[\]-_a-~]++")
+_REST_OF_HEADER = LazyPattern(r"(?=(?:Digest |AWS4-\S+ )?[\w.%-]+=)[ !#-&(-\[\]-_a-~]++")
 # A call, an index or a literal list, as against a password with a bracket in it.
 _EXPRESSION = LazyPattern(
-    r"""[!&*@]?[A-Za-z_][\w.:?]{0,80}+[(\[<](?:\s|\Z|[\w.,=*-]{0,60}+(?:[ "'`(\[{\\]|[)\]>](?!\w)))"""
+    r"""[!&*@]?[A-Za-z_][\w.:?]{0,80}+[(\[<]"""
+    r"""(?:\s|\\+n|\Z|[\w.,:=*-]{0,120}+(?:[ (\[{]|\\*+["'`]|[)\]>](?!\w)))"""
     r"|[({\[]"
 )
 _SCHEME_AND_VALUE = LazyPattern(rf"(?i:bearer|basic|token|bot|negotiate|ntlm|api-?key) ++{_RUN}")
@@ -148,12 +149,17 @@ def _bare(text: str, link: re.Match[str], name: Name, label: str) -> Span | None
     if scheme := _SCHEME_AND_VALUE.match(text, start):
         return start, start + len(scheme[0].rstrip(",;.)"))
     run = _BARE.match(text, start)
-    if not run or (link["flag"] and (run[0].startswith("-") or re.fullmatch("[A-Z_]+", run[0]))):
+    if not run or (
+        link["flag"] and (run[0].startswith("-") or re.fullmatch(r"[A-Z_]+\W*", run[0]))
+    ):
         return None
     # The punctuation of the sentence or the code around it is no part of the value.
-    value = run[0].rstrip(",;:" if run[0].startswith("$") or "..." in run[0] else ",;.:)}]")
+    value = run[0].rstrip(",;:" if run[0].startswith("$") else ",;:)}]")
+    value = value if value.endswith("...") else value.rstrip(".")
     end = start + len(value)
-    separator = link[0][len(link["name"]) :] if link["sign"] else "="
+    if link["tag"] and not text.startswith(("</", "<\\/"), end):
+        return None
+    separator = link[0][len(link["name"]) :].lstrip("\\\"']") if link["sign"] else "="
     if name.needs is not Needs.NOTHING and is_code(value, label, separator, text[end : end + 8]):
         return None
     return start, end

@@ -30,7 +30,8 @@ def _is_wordy(secret: str) -> bool:
 def _is_real_token(secret: str) -> bool:
     """Documents show a format with a run of one character, or with words."""
     in_words = secret.count("-") + secret.count("_") > 2 and _is_wordy(secret)
-    return len(set(secret[-16:])) > 1 and not in_words
+    is_ssh_key_type = secret.startswith(("sk-ecdsa-", "sk-ssh-"))
+    return len(set(secret[-16:])) > 1 and not in_words and not is_ssh_key_type
 
 
 class Format(NamedTuple):
@@ -84,7 +85,7 @@ FORMATS = [
         r"""(?:@[^\s"'@/\\?#,]{0,64}+(?=@)|@[^\s"'@\\,.:]{0,64}+(?=@))*+)@""",
         lambda secret: _is_literal(secret) and "://" not in secret,
     ),
-    _after("password", r"jdbc:oracle:\w+:\w+\\*/", rf"""[^\s"'\\@]{{1,256}}+(?=@)"""),
+    _after("password", r"jdbc:oracle:\w+:\w+\\*/", r"""[^\s"'\\@]{1,256}+(?=@)"""),
     Format("password", r":[^\s:\"]+@tcp\(", r"""\w:([^\s:"'\\]{1,128})@tcp\("""),
     Format(
         "token",
@@ -133,7 +134,7 @@ FORMATS = [
     _option("redis-cli", "-a "),
     _after(
         "password",
-        rf"(?i:identified by|(?:with|encrypted|login) password) {QUOTE}",
+        r"(?i:identified by|(?:with|encrypted|login) password) \\*'",
         r"""[^"'\\\n,}\]][^"'\\\n]*+""",
     ),
 ]

@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cache
+from itertools import pairwise
 
 from toolproof_rules.redaction.assignments import leads
 from toolproof_rules.redaction.formats import FORMATS
@@ -56,7 +57,7 @@ def _is_telling(hits: list[int] | None, data: bytes) -> bool:
     pieces = bytes(data).lower().split(b"token") if ANY_TOKEN in hits else []
     return any(
         not before.endswith(_PAGING) and not after[:1].isalnum() and not after.startswith(b"_")
-        for before, after in zip(pieces, pieces[1:], strict=False)
+        for before, after in pairwise(pieces)
     )
 
 

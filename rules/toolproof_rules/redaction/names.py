@@ -102,5 +102,6 @@ class Names:
                 return None if inside_a_word or doubtful else Name(kind, needs)
         if name[-5:].isascii() and lowered.endswith("token"):
             harmless = lowered[:-5].endswith(PAGING) or words[-2] in _HARMLESS_BEFORE
-            return None if harmless else Name("token", Needs.TOKEN)
+            needs = Needs.LITERAL if name.isupper() and words[-2] else Needs.TOKEN
+            return None if harmless else Name("token", needs)
         return None

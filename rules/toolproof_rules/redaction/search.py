@@ -59,7 +59,7 @@ class Search:
         name = self._names.read(label) if label else None
         own = name is not None and name.needs is Needs.NOTHING
         collection = name is not None and label.lower().endswith(_COLLECTIONS)
-        paired = next((each for each in map(value.get, _NAME_KEYS) if self._is_name(each)), label)
+        paired = str(next(filter(self._is_name, map(value.get, _NAME_KEYS)), label))
         cleaned = {}
         for key, item in value.items():
             item_label = key if isinstance(key, str) else ""

@@ -9,11 +9,13 @@ Span = tuple[int, int]
 
 _PLACEHOLDER = r"""(?aix)
     \$\{.*\} | \$\(.* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*) | \$\d | \$env:\w+ | \$\{\{?
-    | \{\{.* | \{[\w.\[\]]*\} | \#\{.*\} | %\w+% | %(?:\(\w+\))?[sv] | <[^<>]*> | <[a-z_ -]*
+    | \{\{.* | \{[\w.\[\]() ]*\} | \#\{.*\}
+    | %\w+% | %(?:\(\w+\))?[sv] | <[^<>]*>(?::<[^<>]*>)? | <[a-z_ -]*
     | \[[a-z_ ]*\] | \([a-z, ]*\)(?:[ ].*)? | :[a-z_]+
     | (?:your|insert|replace)[-_ ][a-z_ -]* | [a-z_-]*[-_]here
     | [\w-]{0,12}?(?:\*{3,}+|x{4,}+|\.{3}|…|•{3,}+)(?:(?<!x)[\w-]{0,4})
-    | [\w-]{0,12}?x{4,}+ | x+ | [\W_]{0,3} | \*+
+    | [\w-]{0,12}?x{4,}+ | x+ | \#[0-9a-f]{6} | string\?
+    | (?-i:[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD)) | [\W_]{0,3} | \*+
 """
 # What stands after "password:" in a type, a status or a sentence.
 _PLAIN_WORDS = word_set("""true false null none nil undefined yes no on off n/a na ok str string
@@ -28,6 +30,10 @@ _MESSAGE = (
     r"(?:password|key|token|secret))\b"
 )
 _SCHEME = r"(?i)(?:bearer|basic|token|bot|digest|negotiate|ntlm|api-?key|key|oauth|aws4-\S+) +"
+_TYPE = (
+    r"(?:\w{1,30}\.){0,4}(?:[A-Z]\w{0,40})?"
+    r"(?:Key|Types?|Auth|Bytes|Jar|Cookies|Headers|Credentials?|Provider)"
+)
 _PATH = r"(?:~|\.{0,2})/[\w.-]*(?:/[\w.@ -]*)*|[A-Za-z]:[\\/].*"
 _NAMED_FOR_A_SECRET = word_set("password passwd pwd pass secret token key auth credentials cookie")
 
@@ -66,17 +72,22 @@ def is_random(value: str) -> bool:
 
 def is_code(value: str, label: str, separator: str, after: str) -> bool:
     """Whether an unquoted value is a variable's name, or the first word of a sentence."""
+    if re.fullmatch(r"\d{1,3}", value) or (separator != "=" and re.fullmatch(_TYPE, value)):
+        return True
     if not re.fullmatch(r"[A-Za-z_][A-Za-z_.?]*+!?", value) or is_random(value):
         return False
     words = words_of(value)
-    if re.search(r"\w\??\.\w", value):
+    if re.search(r"\w\??\.\w", value) or (separator == " = " and "_" in value):
         return True
     if label.isupper() and separator == "=":
         return value == label  # A line of an environment.
-    if after.startswith((",", ")", " }", " |")) or (separator != "=" and after.startswith(";")):
+    if words == words_of(label)[-len(words) :] and separator != "=":
         return True
-    if words and words[-1] in _NAMED_FOR_A_SECRET:
-        return separator.strip() == "=" or words[-1:] == words_of(label)[-1:] or value.isupper()
+    named = not _NAMED_FOR_A_SECRET.isdisjoint(words[-1:])
+    if after.startswith((",", ")", " }", " |")) or (separator != "=" and after.startswith(";")):
+        return named or len(words) > 1 or len(value) <= 3
+    if named and separator != "=":
+        return separator == " = " or words[-1:] == words_of(label)[-1:] or value.isupper()
     return separator != "=" and re.match(r" +[A-Za-z+(?=]", after) is not None
 
 

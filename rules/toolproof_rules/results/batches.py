@@ -22,6 +22,7 @@ _OUTCOME_LISTS = word_set("results responses statuses outcomes items")
 _HISTORY_LIST = LazyPattern(
     r"job|run|build|task|test|check|log|event|step|histor|deploy|hit|match|row|span|trace|call"
     r"|error|alert|issue|service|attempt|execution|case|example|transaction|payment"
+    r"|monitor|probe|health|node|host"
 )
 _HISTORY_KEY = LazyPattern(
     r"(?:creat|updat|start|finish|complet|end)(?:ed)?(?:at|time)|timestamp|time|ts|date|level|score"
@@ -31,7 +32,7 @@ _DONE_STATES = word_set("ok success succeeded created updated deleted sent done 
 _MOST_ITEM_KEYS = 6
 
 _FAILED_COUNT = LazyPattern(
-    r"(?:num|total)?(?:fail(?:ed|ures?)?|rejected|unprocessed)"
+    r"(?:num|total)?(?:fail(?:ed|ures?)?|rejected|unprocessed|errors)"
     r"(?:count|items|ids|keys|records?|recordcount|entrycount|list|rows)?"
 )
 _DONE_COUNT = LazyPattern(
