@@ -35,7 +35,7 @@ _checked: set[Path] = set()
 
 _CONNECT_TIMEOUT_S = 5
 # The longest silence. A long query does not reach it: the server sends progress as it goes.
-_SILENCE_TIMEOUT_S = 30
+_SILENCE_TIMEOUT_S = 60
 
 
 def embedded_store(folder: Path, database: str = DATABASE) -> Store:

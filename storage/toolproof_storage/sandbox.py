@@ -23,6 +23,8 @@ SYNTAX_ERROR = 62
 _TOO_LARGE = 396
 # TIMEOUT_EXCEEDED and MEMORY_LIMIT_EXCEEDED: here they mean a limit of ours, not an outage.
 _LIMIT_CODES = {159, 241}
+# REQUIRED_PASSWORD and AUTHENTICATION_FAILED: the query is not at fault.
+_SIGN_IN_CODES = {194, 516}
 
 # The memory limit is for one query, so their number is limited too.
 _slots = threading.BoundedSemaphore(2)
@@ -136,7 +138,8 @@ def _refusals() -> Iterator[None]:
         yield
     except (StorageError, Unavailable) as error:
         code = getattr(error.__cause__, "code", None)
-        if code is None or (isinstance(error, Unavailable) and code not in _LIMIT_CODES):
+        outage = isinstance(error, Unavailable) and code not in _LIMIT_CODES
+        if code is None or code in _SIGN_IN_CODES or outage:
             raise
         message = str(error.__cause__).rpartition("DB::Exception: ")[2]
         message = re.split(r":? In scope SELECT formatQuery| \(version \d| \(for url ", message)[0]

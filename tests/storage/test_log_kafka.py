@@ -1,5 +1,6 @@
 """What only Kafka has: other producers, other group members, and a broker that may be away."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -188,6 +189,36 @@ def test_only_records_both_processed_and_old_are_trimmed(settings, log, reader, 
     partition = TopicPartition(settings.topic, log.partition_of("task"))
     with KafkaConsumer(bootstrap_servers=settings.brokers) as consumer:
         assert consumer.beginning_offsets([partition]) == {partition: start}
+
+
+def test_records_deleted_before_they_were_processed_are_reported(log, reader, admin, caplog):
+    log.append(Kind.EVENTS, [b"processed"], ["task"])
+    reader.commit(read(reader, 1)[0])
+    reader.close()
+    for line in (b"lost", b"lost", b"kept"):
+        log.append(Kind.EVENTS, [line], ["task"])
+
+    admin.delete_records({TopicPartition(log.settings.topic, log.partition_of("task")): 3})
+
+    assert log.lag() == 1
+    with closing(log.reader()) as successor:
+        assert lines_of(read(successor, 1)) == [b"kept"]
+    assert "Kafka deleted 2 records" in caplog.text
+
+
+def test_a_broker_that_hangs_is_unavailable_until_it_wakes(settings, kafka_broker):
+    with closing(KafkaLog(replace(settings, timeout_ms=1000))) as log:
+        until(lambda: log.lag() == 0, ignoring=[Unavailable])
+        kafka_broker.child.send_signal(signal.SIGSTOP)
+        try:
+            for attempt in (log.lag, lambda: log.append(Kind.EVENTS, [b"x"], ["task"])):
+                with pytest.raises(Unavailable):
+                    attempt()
+        finally:
+            kafka_broker.child.send_signal(signal.SIGCONT)
+
+        until(lambda: not log.append(Kind.EVENTS, [b"x"], ["task"]), ignoring=[Unavailable])
+        assert until(log.lag, ignoring=[Unavailable]) >= 1
 
 
 def test_an_absent_broker_is_unavailable_and_leaks_no_thread():

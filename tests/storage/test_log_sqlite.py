@@ -19,7 +19,7 @@ def test_committed_bytes_leave_the_disk(tmp_path):
 
         left = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert b"private" not in left
-    assert len(left) < 200_000
+    assert len(left) < 400_000
 
 
 def test_positions_keep_rising_after_the_log_was_empty(tmp_path):

@@ -110,7 +110,7 @@ def test_sigterm_stores_what_the_embedded_server_took(tmp_path, clean_rows):
 
         assert server.stop() == 0
 
-        assert (server.data_dir / "log.sqlite").stat().st_size < 100_000
+        assert (server.data_dir / "log.sqlite").stat().st_size < 400_000
         assert rows_served(server.start()) == clean_rows
 
 

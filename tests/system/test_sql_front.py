@@ -1,6 +1,8 @@
 """`/sql` and `toolproof sql`, with the clients that analysts have."""
 
 import json
+import os
+import pty
 import subprocess
 from datetime import UTC, datetime
 
@@ -111,6 +113,18 @@ def test_the_command_prints_each_format(server):
     assert json.loads(as_json.stdout) == [{"call_id": id, "big": 2**53 + 1} for id in "01"]
     assert piped.stdout == f'"0",{2**53 + 1}\n"1",{2**53 + 1}\n'
     assert plain.stdout == "n\n3\n"
+
+
+def test_a_value_cannot_drive_the_terminal(server):
+    screen, terminal = pty.openpty()
+
+    server.cli("sql", "SELECT '\\x1b[2Jgone' AS text", capture_output=False, stdout=terminal)
+
+    os.close(terminal)
+    with os.fdopen(screen, "rb", buffering=0) as file:
+        shown = file.read(4096).decode()
+    assert "[2Jgone" in shown
+    assert "\x1b" not in shown
 
 
 def test_the_command_reports_a_refusal_in_one_line(server):

@@ -14,7 +14,7 @@ from toolproof_storage.log import Batch, Kind, Record
 from toolproof_storage.log.records import pack
 
 _SETUP = """
-PRAGMA page_size = 16384;
+PRAGMA page_size = 65536;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
