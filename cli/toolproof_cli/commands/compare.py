@@ -13,7 +13,7 @@ from toolproof_cli.filter_options import takes_filters
 from toolproof_cli.folder import announced
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
-from toolproof_rules.comparison import COMPARED, Change
+from toolproof_rules.comparison import Change
 from toolproof_rules.metrics import percent
 from toolproof_storage.reads import Comparison, Filters, Shift, Side
 
@@ -21,7 +21,7 @@ _VERDICTS = {
     "worse": ("WORSE", "bold red"),
     "better": ("better", "green"),
     "within_noise": ("within noise", None),
-    "too_little_data": ("too little data", "dim"),
+    "too_little_data": ("too few cases", "dim"),
     "not_tested": ("", None),
 }
 
@@ -92,21 +92,21 @@ def _show_changes(out: Console, changes: list[Change], top: int) -> None:
         key=lambda each: (each.p_value is None, each.p_value, -abs(each.difference or 0)),
     )
     beyond_noise = sum(each.verdict in ("worse", "better") for each in moved)
-    grid = table(["Tool", "Metric"], ["Base", "Other", "Change, in points\n(95% interval)", ""])
+    by_tool: dict[str, list[Change]] = {}
     for change in [*totals, *moved[: max(top, beyond_noise)]]:
-        word, style = _VERDICTS[change.verdict]
-        grid.add_row(
-            plain(change.tool, 60) or "All tools",
-            change.title if change.metric in COMPARED else f"Calls with {change.title}",
-            percent(change.base),
-            percent(change.other),
-            _points(change),
-            word,
-            style=style,
-            end_section=change is totals[-1],
-        )
+        by_tool.setdefault(change.tool, []).append(change)
+    grid = table([""], ["Base", "Other", "Change, in points\n(95% interval)", ""])
+    for tool, of_tool in by_tool.items():
+        grid.add_row(plain(tool, 60) or "All tools", style="bold")
+        for change in of_tool:
+            if change.base is not None or change.other is not None:
+                word, style = _VERDICTS[change.verdict]
+                rates = percent(change.base), percent(change.other)
+                grid.add_row(f" {change.title}", *rates, _points(change), word, style=style)
     out.print()
     out.print(grid)
+    if unmeasured := [each.title for each in totals if each.base is None and each.other is None]:
+        out.print(f"Not measured in either run: {', '.join(unmeasured)}.", style="dim")
     if (rest := len(moved) - max(top, beyond_noise)) > 0:
         out.print(
             f"… and {counted(rest, 'more rate')} moved; raise --top to see them.", style="dim"

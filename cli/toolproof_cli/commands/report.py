@@ -19,6 +19,25 @@ from toolproof_storage.reads import CauseGroup, Filters, FindingGroup
 _TOOLS_A_TOP = 3
 _TOOLS_A_FINDING = 5
 _DEPTHS = 4
+_HEADINGS = [
+    "Calls",
+    "Success",
+    "Validation\nfailures",
+    "Same-cause\nretries",
+    "Retries\nby depth",
+    "Read-back\nfailures",
+]
+# In a terminal narrower than this, the columns give way so that tools' names stay whole.
+_WIDE_COLUMNS = 110
+_SHORT_HEADINGS = [
+    "Calls",
+    "Success",
+    "Invalid",
+    "Same\ncause",
+    "Max\ndepth",
+    "Read-back\nfailures",
+]
+_NOT_MEASURED = "–"
 
 
 @takes_filters()
@@ -64,34 +83,33 @@ def _show_metrics(
         f"{percent(total['reported_success_rate'])} reported. "
         f"Read-back coverage: {percent(total['readback_coverage'])}.\n"
     )
-    grid = table(
-        ["Tool"],
-        [
-            "Calls",
-            "Success",
-            "Validation\nfailures",
-            "Same-cause\nretries",
-            "Retries\nby depth",
-            "Read-back\nfailures",
-        ],
-    )
+    narrow = out.width < _WIDE_COLUMNS
+    grid = table(["Tool"], _SHORT_HEADINGS if narrow else _HEADINGS)
     for row in [total, *tools[:most]]:
-        depths = [f"{depth}:{n:,}" for depth, n in row["retry_depths"].items() if depth != "0"]
-        grid.add_row(
-            plain(row.get("tool", "All tools"), 60),
-            f"{row['calls']:,}",
+        cells = [
             percent(row["success_rate"]),
             percent(row["validation_failure_rate"]),
             percent(row["same_cause_retry_rate"]),
-            " ".join(
-                depths if len(depths) <= _DEPTHS else [*depths[: _DEPTHS - 1], "…", depths[-1]]
-            )
-            or "none",
+            max(row["retry_depths"], key=int, default="0") if narrow else _depths(row),
             percent(row["readback_failure_rate"]),
+        ]
+        grid.add_row(
+            plain(row.get("tool", "All tools"), 60),
+            f"{row['calls']:,}",
+            *(_NOT_MEASURED if narrow and cell == percent(None) else cell for cell in cells),
             style="bold" if row is total else None,
         )
     out.print(grid)
+    if narrow:
+        out.print(f"{_NOT_MEASURED} is {percent(None)}.", style="dim")
     _show_rest(out, len(tools) - most, "tool")
+
+
+def _depths(row: dict[str, Any]) -> str:
+    depths = [f"{depth}:{calls:,}" for depth, calls in row["retry_depths"].items() if depth != "0"]
+    if len(depths) > _DEPTHS:
+        depths[_DEPTHS - 1 : -1] = ["…"]
+    return " ".join(depths) or "none"
 
 
 def _show_causes(out: Console, causes: list[CauseGroup], most: int) -> None:

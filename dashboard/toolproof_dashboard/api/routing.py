@@ -22,7 +22,6 @@ _FILTER_SCHEMAS: dict[str, dict[str, Any]] = {
     "flag": {"type": "boolean"},
     "count": {"type": "integer", "minimum": 0, "maximum": 999_999_999},
     "tags": {"type": "array", "items": {"type": "string"}},
-    "time": {"type": "string", "examples": ["now-24h", "2026-01-31T09:00:00Z"]},
 }
 
 
@@ -136,7 +135,8 @@ def _describe(
         content = {"application/json": {"schema": _schema(gives)}}
     problem = {"application/json": {"schema": _schema(Problem)}}
     return {
-        "parameters": parameters,
+        # An empty value, as a form sends it, is the same as none.
+        "parameters": [each | {"allowEmptyValue": not each.get("required")} for each in parameters],
         "responses": {
             "200": {"content": content},
             "400": {"description": "A parameter is wrong", "content": problem},

@@ -9,7 +9,6 @@ from msgspec import Raw, defstruct, structs
 from toolproof_rules.metrics import RATES, Counts
 from toolproof_schema.capture_hints import CAPTURE_HINTS
 from toolproof_schema.decoding import decode_fields
-from toolproof_schema.events import Seal
 from toolproof_storage.reads import Call, FindingDetail, Payloads, ToolMetrics
 
 _HIDDEN = ("evidence", "extra", "event_id")
@@ -30,7 +29,7 @@ CallWithPayloads = defstruct(
     "CallWithPayloads",
     [
         ("redacted", list[str] | None),
-        ("sealed", dict[str, Seal] | None),
+        ("sealed", dict[str, dict[str, Any]] | None),
         ("capture_hint", str | None),
         *((name, Any, msgspec.UNSET) for name in _PAYLOADS),
     ],
