@@ -37,6 +37,10 @@ TEXTS = [
     "GET /v1/geo?city=Oslo&api_key=«abcdef»&page_token=p2",
     f"https://maps.example.com/geo?key=«{RANDOM}»&city=Oslo",
     "login failed (user=li, password=«hunter2»)",
+    "get(url, auth=('li', '«swordfish»'))",
+    "mongodb://li:«12#ab»@db/shop",
+    "{user: 'li', pass: '«swordfish»'}",
+    "password: '«$uperSecret»'",
     "host=db password=«secret» dbname=shop",
     "connect(user=li, password=«swordfish»)",
     "DB_PASSWORD=«ab(c1»\nSLACK_TOKEN=«abcdef»",
@@ -179,6 +183,13 @@ def test_a_credential_under_a_name_is_replaced(value):
 @pytest.mark.parametrize("value", LOOK_ALIKES)
 def test_a_look_alike_is_untouched(value):
     assert REDACTOR.redact(value) is value
+
+
+def test_a_credential_is_found_anywhere_in_a_long_text():
+    for offset in range(6100, 6160):
+        text = " " * offset + "--db-password swordfish" + " " * 3000
+
+        assert "swordfish" not in REDACTOR.redact_text(text)
 
 
 def test_numbers_are_replaced_only_under_a_name():

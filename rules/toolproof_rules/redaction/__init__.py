@@ -39,7 +39,7 @@ class Redactor:
         self._hash_key = key if len(key) <= blake2b.MAX_KEY_SIZE else blake2b(key).digest()
         self._names = Names(settings.keys)
         self._own_patterns = [re.compile(pattern) for pattern in settings.patterns]
-        self._assignments = Assignments(self._names)
+        self._assignments = Assignments(self._names, self._has_lead)
         self._gate = Gate(self._names, self._own_patterns)
         # Takes encoded JSON, and is false only if `redact` would find nothing in it.
         self.suspects = self._gate.suspects
@@ -68,6 +68,10 @@ class Redactor:
         for pattern in self._own_patterns:
             group = "secret" if "secret" in pattern.groupindex else 0
             yield from (Found(*found.span(group), "custom") for found in pattern.finditer(text))
+
+    def _has_lead(self, text: str) -> bool:
+        hits = self._gate.patterns.match(to_utf8(text)) or ()
+        return NAMED in hits or ANY_TOKEN in hits
 
     def _marker(self, secret: str, kind: str) -> str:
         tag = blake2b(to_utf8(secret), key=self._hash_key, digest_size=4).hexdigest()

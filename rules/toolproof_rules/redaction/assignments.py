@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ _LINK = rf"""(?x:
           ,{_SPACE}{{0,80}}+(?P<pair>\\*+["']value\\*+["']:[ ]?)?(?=b?\\*+["'])
           | (?: (?P<tag>>) | (?P<is>[ ]is:?[ ]) | (?P<flag>[ ]++) ) )
     ))"""
+_STRETCH = 2048
+_MARGIN = 512  # Longer than a name and what links it to its value.
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _OPENING = LazyPattern(r"""(?:SecretStr\(|[bfru](?=\\*+["']))?(\\*+)(["'`])""")
 _AFTER_A_STRING = LazyPattern(r"\s*+(?:[,:}\])+]|\Z)|\\+n|\n")
@@ -59,14 +61,15 @@ _REST_OF_HEADER = LazyPattern(r"(?=(?:Digest |AWS4-\S+ )?[\w.%-]+=)[ !#-&(-\[\]-
 _EXPRESSION = LazyPattern(
     r"""[!&*@]?[A-Za-z_][\w.:?]{0,80}+[(\[<]"""
     r"""(?:\s|\\+n|\Z|[\w.,:=*-]{0,120}+(?:[ (\[{]|\\*+["'`]|[)\]>](?!\w)))"""
-    r"|[({\[]"
+    r"|(?!(?<==)\{[\w!-]*\d)[({\[]"
 )
 _SCHEME_AND_VALUE = LazyPattern(rf"(?i:bearer|basic|token|bot|negotiate|ntlm|api-?key) ++{_RUN}")
 
 
 class Assignments:
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, has_lead: Callable[[str], bool]) -> None:
         self._names = names
+        self._has_lead = has_lead
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -74,7 +77,7 @@ class Assignments:
 
     def find(self, text: str) -> Iterator[Found]:
         position = 0
-        while link := self._pattern.search(text, position):
+        while link := self._next_link(text, position):
             position = link.end()
             before = text[max(0, link.start() - 48) : link.start()]
             outside = before.rstrip(_NAME_CHARACTERS)
@@ -85,6 +88,18 @@ class Assignments:
                 found, position = _value(text, link, name, label)
                 if found:
                     yield found
+
+    def _next_link(self, text: str, position: int) -> re.Match[str] | None:
+        """The pattern is slow, so it skips the stretches of a long text that have no lead."""
+        first = position
+        while position < len(text):
+            end = position + _STRETCH
+            if position == first or self._has_lead(text[position - _MARGIN : end + _MARGIN]):
+                link = self._pattern.search(text, position, end + _MARGIN)
+                if link and link.start() < end:
+                    return link
+            position = end
+        return None
 
 
 def _introduces(link: re.Match[str], label: str, outside: str) -> bool:

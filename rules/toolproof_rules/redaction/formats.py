@@ -55,7 +55,7 @@ def _option(program: str, option: str) -> Format:
     """A short option that carries a password only for this program."""
     return Format(
         "password",
-        f"(?s:(?:{program}).* {option})",
+        rf"(?:{program})[^\n|;]* {option}",
         rf"""(?:{program})[^\n|;&]{{0,200}}? {option}{_ARGUMENT}""",
         lambda secret: _is_literal(secret) and not secret.startswith("-"),
     )
@@ -80,7 +80,7 @@ FORMATS = [
         "password",
         rf""":{_SLASH}{_SLASH}[^\s:/"]*:[^\s"]*@""",
         # A password may hold a bare @, / or #, but "host:80/a@b" has a port and a path.
-        rf""":{_SLASH}{_SLASH}[^\s:/"'\\?#\[]*+:(?!\d*+[/?#\\,)])"""
+        rf""":{_SLASH}{_SLASH}[^\s:/"'\\?#\[]*+:(?!\d*+[/?\\,)])"""
         r"""((?:[^\s"@\\]|\\(?=/)){1,256}+"""
         r"""(?:@[^\s"'@/\\?#,]{0,64}+(?=@)|@[^\s"'@\\,.:]{0,64}+(?=@))*+)@""",
         lambda secret: _is_literal(secret) and "://" not in secret,
@@ -126,8 +126,13 @@ FORMATS = [
     ),
     Format(
         "password",
-        r"(?s:curl.* (?:-u|--user)[^:]*:)",
+        r"curl[^\n|;]* (?:-u ?|--user[ =])[^\s:]*:",
         r"""curl[^\n|;]{0,400}? (?:-u ?|--user[ =])\\*+["']?[^\s:"']{0,128}+:""" + f"({_WORD}++)",
+    ),
+    Format(
+        "password",
+        rf"(?:auth=|BasicAuth)\({QUOTE}",
+        r"""(?:auth=|BasicAuth)\(\\*+["'][^,\n]{0,128}+, ?\\*+["']([^"'\\\n]++)""",
     ),
     _option("mysql|mariadb", "-p"),
     _option("sshpass|docker login|mongosh", "-p "),

@@ -8,8 +8,8 @@ from toolproof_rules.redaction.names import Name, Needs
 Span = tuple[int, int]
 
 _PLACEHOLDER = r"""(?aix)
-    \$\{.*\} | \$\(.* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_][A-Za-z_]*) | \$\d | \$env:\w+ | \$\{\{?
-    | \{\{.* | \{[\w.\[\]() ]*\} | \#\{.*\}
+    \$\{.*\} | \$\(.* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+) | \$\d | \$env:\w+ | \$\{\{?
+    | \{\{.* | \{[a-z_ ]*(?:(?:\d*[.\[(])[\w.\[\]() ]*)?\} | \#\{.*\}
     | %\w+% | %(?:\(\w+\))?[sv] | <[^<>]*>(?::<[^<>]*>)? | <[a-z_ -]*
     | \[[a-z_ ]*\] | \([a-z, ]*\)(?:[ ].*)? | :[a-z_]+
     | (?:your|insert|replace)[-_ ][a-z_ -]* | [a-z_-]*[-_]here
@@ -52,7 +52,7 @@ def secret_part(value: str, name: Name, label: str) -> Span | None:
     elif name.needs is Needs.RANDOM:
         found = is_random(rest)
     elif name.needs is Needs.TOKEN and not scheme:
-        found = _is_token(rest)
+        found = _is_token(rest) or (name.kind == "password" and len(rest) >= 8 and " " not in rest)
     else:
         found = not _is_message(rest) and not _is_location(rest, label)
     return (start, len(value)) if found else None
