@@ -192,6 +192,11 @@ def test_a_frameworks_decorated_tool_is_played_back(recorded, seen):
         assert (agent(), ran) == (first, [])
 
 
+def test_a_tool_that_would_run_for_real_is_warned_of(recorded, record, seen, caplog):
+    with toolproof.playback(record(read("undecorated"), source="langgraph")):
+        assert "unless undecorated is one, it will run" in caplog.text
+
+
 def test_an_unknown_task_is_named(recorded):
     with pytest.raises(toolproof.PlaybackError, match="no task 'none'"), toolproof.playback("none"):
         pass

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from typing import Annotated
@@ -25,6 +26,8 @@ from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
 
 _SHOWN_DIFFERENCES = 10
+# This many tasks are fetched ahead, and their new events sent together.
+_TASKS_AT_ONCE = 32
 
 
 def command(
@@ -74,9 +77,12 @@ def command(
         )
         if unknown := sorted(set(allow or ()) - replayer.tools.keys()):
             raise UserError(f"--allow takes a tool's exact name, and there is no {unknown[0]!r}.")
-        for task_id in task_ids:
+        fetch = partial(_records, server, call=call, run=run)
+        pool = stack.enter_context(ThreadPoolExecutor(2))
+        for start in range(0, len(task_ids), _TASKS_AT_ONCE):
             try:
-                results += replayer.replay(_records(server, task_id, call, run), new_run)
+                for records in pool.map(fetch, task_ids[start : start + _TASKS_AT_ONCE]):
+                    results += replayer.replay(records, new_run)
             finally:  # What ran is put on record even after Ctrl-C.
                 send_events(server, replayer.take_events())
         settle(server)

@@ -23,6 +23,8 @@ from toolproof.replay.stand_ins import exception_for
 from toolproof.runtime import runtime
 from toolproof.secret_key import redaction_key
 from toolproof.settings import Options, read_settings_file, resolve
+from toolproof.spec import named
+from toolproof.trouble import warn
 from toolproof.values import snapshot
 from toolproof_rules.errors import read_error
 from toolproof_rules.failures import error_in_text
@@ -108,6 +110,8 @@ def playback(task_id: object, *, run: str | None = None) -> Iterator[Playback]:
     settings = resolve(runtime.options or Options(), read_settings_file())
     records = _fetch(settings.url, str(task_id))
     answers = Playback(str(task_id), records, Redactor(settings.redact, redaction_key()))
+    for name in {each.tool for each in records if each.source not in ("sdk", "guard")} - {*named}:
+        warn(f"playback stands in only for decorated tools: unless {name} is one, it will run")
     first = records[0]
     carry_answerer()
     token = answerer.set(answers)

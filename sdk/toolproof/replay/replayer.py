@@ -94,7 +94,7 @@ class Replayer:
                     _back_off(overloaded.get(record.retry_of), record)
                     if self._run(record, arguments, done) == "transient":
                         overloaded[record.call_id] = record
-                elif run:  # So that the new run shows what it left out.
+                elif run and record.outcome != "cancelled":  # The new run shows what it left out.
                     self._new_call(record, NOTHING).start().cancel(f"Not run: {done.refused}")
                     self._collect()
             yield done
