@@ -1,0 +1,68 @@
+"""What recording costs an agent."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from benchmarks import peers, rig
+from benchmarks.rig import Row
+from tests.support.server import TOOLPROOF
+from toolproof.mcp_client import McpClient
+
+BURST = 100_000
+PROXIED = 5000
+
+_TIMED_IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+_OTEL = "opentelemetry.sdk.trace, opentelemetry.exporter.otlp.proto.http.trace_exporter"
+_ECHO_SERVER = """import json, sys
+for line in sys.stdin:
+    if "id" in (asked := json.loads(line)):
+        result = {"protocolVersion": "2025-06-18", "content": [{"type": "text", "text": "x" * 500}]}
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)"""
+
+
+def run() -> Iterator[Row]:
+    otel = peers.programs("otel") / "python"
+    with rig.fresh_server() as server:
+        ours = _output(sys.executable, "-m", "benchmarks.recording", "toolproof", server.url, BURST)
+        server.settle()
+        arrived = rig.count_calls(server)
+        theirs = _output(otel, "-m", "benchmarks.recording", "otel", server.url, BURST)
+        server.settle()
+        yield Row(
+            "SDK, CPU a call with sending",
+            f"{ours:.1f} µs; {arrived:,} of {BURST:,} arrived",
+            f"OpenTelemetry: {theirs:.0f} µs",
+            f"{ours / theirs:.2f}",
+        )
+
+        ours, theirs = (
+            statistics.median(_output(python, "-c", _TIMED_IMPORT.format(what)) for _ in range(9))
+            for python, what in ((sys.executable, "toolproof"), (otel, _OTEL))
+        )
+        against = f"OpenTelemetry with its exporter: {theirs * 1000:.0f} ms"
+        yield Row("`import toolproof`", f"{ours * 1000:.0f} ms", against, f"{ours / theirs:.2f}")
+
+        steps = _output(sys.executable, "-m", "benchmarks.adapters", server.url)
+        for name, (bare, adapted) in steps.items():
+            cost = f"{adapted:,.0f} µs", f"With no adapter: {bare:,.0f} µs", f"{adapted / bare:.2f}"
+            yield Row(f"{name}, CPU a step of a scripted agent", *cost)
+
+        echo = [sys.executable, "-c", _ECHO_SERVER]
+        bare = _round_trip_us(echo)
+        proxied = _round_trip_us([*TOOLPROOF, "mcp", "--url", server.url, "--", *echo])
+        yield Row("MCP proxy, a round trip", f"{proxied:.0f} µs", f"With no proxy: {bare:.0f} µs")
+
+
+def _output(*command: object):
+    # Installed packages have their bytecode, whatever the caller's environment says.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "LANGSMITH_TRACING": "false"}
+    return json.loads(subprocess.check_output([*map(str, command)], cwd=rig.ROOT, env=env))
+
+
+def _round_trip_us(command: list[str]) -> float:
+    with McpClient(command) as client:
+        return rig.seconds_of(lambda: client.call_tool("echo", {"text": "hello"}), PROXIED) * 1e6

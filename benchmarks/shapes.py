@@ -1,0 +1,88 @@
+"""The shapes of work that break stream processors, each at one size and at ten times it."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.json import encode
+
+from benchmarks import rig
+from benchmarks.rig import Row
+from benchmarks.workload import Workload
+
+# Events to send untimed first, the events to time, their number of new calls, and how to send.
+Work = tuple[list[bytes], list[bytes], int, dict[str, Any]]
+
+
+def _one_task(calls: int) -> Work:
+    return [], Workload().lines(calls, calls_a_task=calls, live=1), calls, {}
+
+
+def _live_tasks(tasks: int) -> Work:
+    return [], Workload().lines(10 * tasks, calls_a_task=10, live=tasks), 10 * tasks, {}
+
+
+def _late_readbacks(calls: int) -> Work:
+    events = list(Workload().events(calls))
+    looks = [
+        {"type": "readback", "task_id": event["task_id"], "call_id": event["call_id"]}
+        | {"at": time.time(), "verdict": "passed" if index % 10 else "failed"}
+        for index, event in enumerate(each for each in events if each["domain"] == "write")
+    ]
+    return list(map(encode, events)), list(map(encode, looks)), 0, {}
+
+
+def _large_results(calls: int) -> Work:
+    work = Workload()
+    pages = [work.text(35_000)[:200_000] for _ in range(20)]
+    lines = [
+        encode(event | {"result": {"page": index, "text": pages[index % 20]}})
+        for index, event in enumerate(work.events(calls, live=20, failing=0))
+    ]
+    return [], lines, calls, {"size": 10}
+
+
+def _one_a_request(calls: int) -> Work:
+    return [], Workload().lines(calls), calls, {"size": 1, "clients": 100}
+
+
+def _retry_storm(calls: int) -> Work:
+    failure = Workload().call("storm", 0, failing=1)
+    start = time.time() - calls / 2
+    lines = [encode(failure | {"call_id": n, "started_at": start + n / 2}) for n in range(calls)]
+    return [], lines, calls, {}
+
+
+SHAPES: dict[str, tuple[Callable[[int], Work], int]] = {
+    "Calls in one task": (_one_task, 10_000),
+    "Live tasks, ten calls each, taking turns": (_live_tasks, 10_000),
+    "Late read-backs on the writes among this many calls": (_late_readbacks, 50_000),
+    "Results of 200 KB": (_large_results, 200),
+    "Requests of one event, from 100 clients": (_one_a_request, 3_000),
+    "Retries in one chain": (_retry_storm, 10_000),
+}
+
+
+def cost_us(work: Work) -> tuple[float, float]:
+    """Wall time and the server's CPU, an event."""
+    before, lines, calls, how = work
+    with rig.fresh_server() as server:
+        rig.time_ingest(server, rig.bodies(Workload(7).lines(2000)), 2000)
+        if before:
+            rig.time_ingest(server, rig.bodies(before), len(before))
+        requests = rig.bodies(lines, how.pop("size", rig.EVENTS_A_REQUEST))
+        cpu = rig.cpu_seconds(server.process.pid)
+        seconds = rig.time_ingest(server, requests, calls, **how)
+        cpu = rig.cpu_seconds(server.process.pid) - cpu
+    return seconds / len(lines) * 1e6, cpu / len(lines) * 1e6
+
+
+def run() -> Iterator[Row]:
+    for name, (make, size) in SHAPES.items():
+        small, large = cost_us(make(size)), cost_us(make(10 * size))
+        yield Row(
+            name,
+            f"{10 * size:,}: {large[0]:,.0f} µs an event ({large[1]:,.0f} of CPU)",
+            f"{size:,}: {small[0]:,.0f} µs ({small[1]:,.0f})",
+            f"{large[1] / small[1]:.2f} in CPU",
+        )
