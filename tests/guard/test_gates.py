@@ -80,7 +80,8 @@ def test_a_yes_is_recorded_and_asked_for_once_and_only_for_valid_arguments(guard
 
     assert (sent, asked) == (["ana"], [("send_email", {"to": "ana"})])
     assert seen.calls[1]["approved_by"] == "li"
-    assert judged() == ["validation", "success", "cancelled"]
+    # The rules also hold the missing approval against the call whose arguments were rejected.
+    assert judged("unapproved") == ["validation", "success", "cancelled"]
 
 
 def test_the_settings_file_is_obeyed(guard, tmp_path, monkeypatch):
