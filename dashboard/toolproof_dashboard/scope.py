@@ -39,6 +39,9 @@ class Scope:
     # The URL named no range and the default one was empty, so this is the range that has data.
     moved: bool
 
+    def is_made_up(self, time: datetime) -> bool:
+        return self.made_up is not None and self.made_up.first <= time <= self.made_up.last
+
     @property
     def by_arrival(self) -> Filters:
         """For rejects, which may have come before the first call or after the last."""

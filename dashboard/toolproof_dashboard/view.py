@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from toolproof_dashboard.formats import duration
@@ -45,11 +45,12 @@ class View:
     def local(self, time: datetime) -> datetime:
         return time.astimezone(self.zone)
 
-    def clock(self, time: datetime, *, seconds: bool = False) -> str:
+    def clock(self, time: datetime, *, seconds: bool = False, made_up: bool = False) -> str:
         """Such as "Mar 4, 15:04", with the year unless it is this one."""
         time = self.local(time)
         year = "" if time.year == self.local(self.now).year else f" {time.year}"
-        return f"{time:%b} {time.day}{year}, {time:%H:%M}" + (f":{time:%S}" if seconds else "")
+        hour = f"{time:%H:%M:%S}" if seconds else f"{time:%H:%M}"
+        return f"{'~ ' if made_up else ''}{time:%b} {time.day}{year}, {hour}"
 
     def span(self, start: datetime, end: datetime) -> str:
         seconds = bool(start.second or end.second) and end - start < timedelta(minutes=10)
@@ -76,9 +77,8 @@ class View:
 
 
 def read_view(url: str, zone: str) -> View:
-    parts = urlsplit(url)
-    path = parts.path.rstrip("/") or "/"
-    return View(path, tuple(parse_qsl(parts.query)), _zone(zone), datetime.now(UTC))
+    path, _, query = url.partition("?")
+    return View(path.rstrip("/") or "/", tuple(parse_qsl(query)), _zone(zone), datetime.now(UTC))
 
 
 def between(start: datetime, end: datetime) -> dict[str, Change]:
@@ -91,7 +91,7 @@ def _zone(name: str) -> tzinfo:
     # The page names the zone that it uses, so one that this host lacks misleads nobody.
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError):
+    except (ZoneInfoNotFoundError, ValueError, OSError):
         return UTC
 
 

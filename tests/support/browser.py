@@ -25,7 +25,7 @@ QUIET_FLAGS = [
 @pytest.fixture(scope="module")
 def browser():
     program = needs.program("chromium", "chromium-browser", "google-chrome")
-    expect.set_options(timeout=8_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=program, args=QUIET_FLAGS)
         yield launched

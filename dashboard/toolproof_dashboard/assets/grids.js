@@ -62,6 +62,7 @@ window.toolproof = window.toolproof || {};
   app.select = (callId) => {
     const node = waterfall()?.getRowNode(callId);
     if (!node) return false;
+    if (callId !== current) document.getElementById("call").scrollTo(0, 0);
     highlight(node);
     // A held key steps faster than calls can be fetched, or than Safari lets the URL change.
     clearTimeout(settling);

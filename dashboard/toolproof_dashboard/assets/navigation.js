@@ -83,7 +83,10 @@ window.dash_clientside = window.dash_clientside || {};
     live: () => prefer("live", root.dataset.live === "off" ? "on" : "off"),
     reload: () => arrive(scrollY, true),
     facets: () => app.ask("facets"),
-    run: (button) => document.querySelector("#ran[data-dash-is-loading]") ?? app.ask("ran", button.value),
+    run(button) {
+      document.getElementById("call").scrollTo(0, 0);
+      if (!document.querySelector("#ran[data-dash-is-loading]")) app.ask("ran", button.value);
+    },
     previous: () => app.step(-1),
     next: () => app.step(1),
     failure: () => app.step(1, (row) => row.outcome === "failure"),

@@ -6,13 +6,14 @@ from urllib.parse import urlencode
 from dash import html
 
 from toolproof_dashboard.context import Context
-from toolproof_dashboard.formats import counted, duration, words
+from toolproof_dashboard.formats import counted, duration
 from toolproof_dashboard.parts.basics import Node, box, form, link, menu, text
 from toolproof_dashboard.parts.frame import Page, scoped_page
+from toolproof_dashboard.parts.groups import cause_text
 from toolproof_dashboard.parts.native import Field
 from toolproof_dashboard.parts.outcomes import label_of, state_of
 from toolproof_dashboard.parts.states import no_match
-from toolproof_dashboard.parts.tables import grid, grid_column
+from toolproof_dashboard.parts.tables import grid_column, link_cells, link_grid, started_column
 from toolproof_dashboard.parts.toolbar import picker
 from toolproof_dashboard.scope import Scope
 from toolproof_dashboard.view import RANGE, View
@@ -54,15 +55,9 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
     )
     if not found.calls:
         return [controls, no_match(view, scope)]
-    made_up = any(call.made_up_times for call in found.calls)
     columns = [
-        grid_column(
-            "started",
-            "Started (~ made up)" if made_up else "Started",
-            180 if made_up else 160,
-            cellClass="time",
-            cellRenderer="Link",
-            cellRendererParams={"link": "link"},
+        started_column(
+            any(call.made_up_times for call in found.calls), cellClass="time", **link_cells("link")
         ),
         grid_column("tool", "Tool", 180, tooltipField="tool"),
         grid_column("label", "Outcome", 124, cellRenderer="Outcome"),
@@ -72,7 +67,6 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
         grid_column("error", "Error", tooltipField="error"),
         grid_column("task", "Task", 130, cellClass="muted", tooltipField="task"),
     ]
-    events = {"rowClicked": "open", "cellKeyDown": "open"}
     rows = [_row(view, call) for call in found.calls]
     paged = " on this page" if cursor or found.next else ""
     paging = box(
@@ -82,7 +76,7 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
         cursor and link("← Newest", view.here(), "button"),
         found.next and link("Older →", view.here(cursor=found.next), "button"),
     )
-    listed = grid("calls", columns, rows, style="rows-open", events=events)
+    listed = link_grid("calls", columns, rows)
     return [controls, box("card filling", listed, html.Footer(paging))]
 
 
@@ -105,13 +99,13 @@ def _row(view: View, call: Call) -> dict[str, Any]:
     return {
         "id": href,
         "link": href,
-        "started": "~ " * call.made_up_times + view.clock(call.started_at, seconds=True),
+        "started": view.clock(call.started_at, seconds=True, made_up=call.made_up_times),
         "tool": call.tool,
         "state": state_of(call),
         "label": label_of(call),
         "duration": duration(call.duration_ms),
         "retry": call.retry_depth or "",
         "args": call.args_preview + cut if call.args_preview else "not captured",
-        "error": call.error_preview or words(call.error_class),
+        "error": call.error_preview or (call.cause and cause_text(call.cause, call.error_class)),
         "task": call.task_id,
     }

@@ -23,7 +23,7 @@ from toolproof_dashboard.parts.basics import (
 from toolproof_dashboard.parts.frame import Page
 from toolproof_dashboard.parts.states import command, state
 from toolproof_dashboard.parts.tables import MOST_ROWS, Column, more_rows, rows_shown, table
-from toolproof_dashboard.scope import ALL_TIME
+from toolproof_dashboard.scope import ALL_TIME, read_scope
 from toolproof_dashboard.view import SCOPE, View
 from toolproof_rules.comparison import COMPARED, Change
 from toolproof_storage import reads
@@ -50,12 +50,14 @@ def page(context: Context, view: View) -> Page:
         base and other and swap,
     )
     if not (base and other):
-        return Page("Compare", [head, pickers, _runs(view, runs)])
+        return Page("Compare", [head, pickers, _runs(context, view, runs)])
     filters = Filters.from_query([each for each in view.params if each[0] in _FILTERS])
     try:
         found = reads.compare(context.store, base, other, filters, limit=MOST_ROWS)
     except reads.UnknownRun as error:
-        return Page("Compare", [head, pickers, notice(str(error), tone="warn"), _runs(view, runs)])
+        return Page(
+            "Compare", [head, pickers, notice(str(error), tone="warn"), _runs(context, view, runs)]
+        )
     return Page(f"{base} → {other}", [head, pickers, *_comparison(view, found)])
 
 
@@ -82,7 +84,9 @@ def _picker(view: View, side: str, runs: Sequence[Run]) -> html.Details:
     )
 
 
-def _runs(view: View, runs: Sequence[Run]) -> html.Section:
+def _runs(context: Context, view: View, runs: Sequence[Run]) -> html.Section:
+    scope = read_scope(context.store, view, ())
+
     def use(side: str, run: str) -> Node:
         return (
             badge(side.title(), "good")
@@ -95,8 +99,10 @@ def _runs(view: View, runs: Sequence[Run]) -> html.Section:
             link(each.run, _whole(view, "/", run=each.run), "clip strong plain", each.run),
             f"{each.counts.calls:,}",
             rate(each.counts.rate("success_rate")),
-            text(view.clock(each.first_seen), "muted"),
-            text(view.clock(each.last_seen), "muted"),
+            *(
+                text(view.clock(at, made_up=scope.is_made_up(at)), "muted")
+                for at in (each.first_seen, each.last_seen)
+            ),
             *(use(side, each.run) for side in _SIDES),
         )
         for each in runs[: rows_shown(view)]
@@ -211,13 +217,16 @@ def _shifts(view: View, what: str, shifts: Sequence[Shift]) -> html.Section:
 def _side(view: View, side: Side) -> list[Node]:
     trials = f" in {side.tasks:,} trials" if side.tasks > 1 else ""
     only = [
-        *side.causes,
-        *(f"Wrote with {tool}" for tool in side.writes),
-        *(f"Artifact {each}" for each in side.artifacts),
+        *side.causes[:3],
+        *(
+            f"{what} {', '.join(each)}"
+            for what, each in (("Wrote with", side.writes), ("Artifacts", side.artifacts))
+            if each
+        ),
     ]
     said = f"{side.failures:,} of {counted(side.calls, 'call')} failed{trials} · "
     return [
         text(said, "" if side.failures else "muted"),
         link("Replay", view.call_link(side.task_id, side.call_id)),
-        *(text(each, "clip small muted", each) for each in only[:4]),
+        *(text(each, "clip small muted", each) for each in only),
     ]

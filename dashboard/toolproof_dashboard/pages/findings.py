@@ -39,6 +39,6 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
     )
     for title, note, found in sections:
         if found:
-            listed = findings_table(view, found[: rows_shown(view)])
+            listed = findings_table(view, scope, found[: rows_shown(view)])
             body.append(card(title, listed, more_rows(view, len(found), "finding"), note=note))
     return body if groups else [*body, box("card", nothing("No findings in this range."))]

@@ -22,6 +22,8 @@ from toolproof_storage.errors import Unavailable
 from toolproof_storage.reads import ToolMetrics
 from toolproof_storage.reads.trends import Trends, failure_trends
 
+# A busy pipeline always has a batch or so under way.
+_NOTABLE_LAG = 1000
 _COLUMNS = [
     Column("Tool"),
     Column("Domain", 116),
@@ -86,7 +88,7 @@ def _health(context: Context, view: View, counts: Counts, rejects: int) -> html.
         lag = context.lag()
         pipeline = text(
             ["Pipeline lag ", html.B(f"{lag:,}")],
-            "warn" if lag else "muted",
+            "warn" if lag >= _NOTABLE_LAG else "muted",
             "What was taken and does not show here yet",
         )
     except Unavailable as error:

@@ -13,7 +13,7 @@ from toolproof_dashboard.parts.basics import Node, box, card, choice, form, noth
 from toolproof_dashboard.parts.frame import Page
 from toolproof_dashboard.parts.native import Code, Field
 from toolproof_dashboard.parts.states import failed
-from toolproof_dashboard.parts.tables import grid, grid_column
+from toolproof_dashboard.parts.tables import grid, grid_column, link_cells
 from toolproof_dashboard.view import View
 from toolproof_storage.errors import Refused, StorageError, Unavailable
 from toolproof_storage.reads import READY_QUERIES
@@ -85,7 +85,7 @@ def _result(context: Context, view: View, sql: str) -> Node:
         if _NUMERIC.match(kind):
             column["type"] = "rightAligned"
         if name == "task_id":
-            column |= {"cellRenderer": "Link", "cellRendererParams": {"link": "link"}}
+            column |= link_cells("link")
             for row, cells in zip(rows, values, strict=True):
                 call_id = cells[names.index("call_id")] if "call_id" in names else None
                 row["link"] = view.call_link(cells[n], call_id)

@@ -35,7 +35,9 @@ def page(context: Context, view: View) -> Page:
             ),
             box("row", link("Search for it", view.link("/tasks", find=task_id), "button")),
         )
-        return Page(task_id, [toolbar.heading(task_id, None, toolbar.live_button()), missing])
+        return Page(
+            task_id, [toolbar.heading(task_id, None, toolbar.live_button(), kind="Task"), missing]
+        )
     chains = chains_of(calls)
     longest = sorted(chains, key=lambda chain: -len(chain.calls))
     failures = [call for call in calls if call.outcome == "failure"]
@@ -54,6 +56,7 @@ def page(context: Context, view: View) -> Page:
         ),
         toolbar.zone_button(view, calls[0].started_at),
         active and toolbar.live_button(),
+        kind="Task",
     )
     steps = html.Header(
         [

@@ -8,22 +8,26 @@ from toolproof_dashboard.context import Context
 from toolproof_dashboard.formats import counted
 from toolproof_dashboard.pages.calls import FILTERS
 from toolproof_dashboard.parts import toolbar
-from toolproof_dashboard.parts.basics import Node, box, choice, form, link, menu
+from toolproof_dashboard.parts.basics import Node, box, form, link
 from toolproof_dashboard.parts.frame import Page, scoped_page
 from toolproof_dashboard.parts.native import Field
 from toolproof_dashboard.parts.states import state
-from toolproof_dashboard.parts.tables import grid, grid_column
+from toolproof_dashboard.parts.tables import grid_column, link_cells, link_grid, started_column
 from toolproof_dashboard.scope import Scope
 from toolproof_dashboard.view import SCOPE, View
 from toolproof_storage.reads import Filters
 from toolproof_storage.reads.task_list import TaskSummary, find_tasks, latest_tasks
 
 _MOST_TASKS = 500
-_KINDS: dict[str, dict[str, str | None]] = {
-    "All tasks": {"outcome": None, "retry": None},
-    "With failures": {"outcome": "failure", "retry": None},
-    "With retries": {"outcome": None, "retry": "true"},
+_NAMES = ("run", "case", "agent")
+_NUMBERS = {"calls": "Calls", "failures": "Failed", "retries": "Retries", "deepest": "Depth"}
+_NUMBER_CELLS = {
+    "type": "rightAligned",
+    "sortable": True,
+    "sortingOrder": ["desc", "asc", None],
+    "cellClassRules": {"muted": "!params.value"},
 }
+_KINDS = (("Only with failures", "outcome", "failure"), ("Only with retries", "retry", "true"))
 
 
 def page(context: Context, view: View) -> Page:
@@ -46,8 +50,12 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
     found = latest_tasks(context.store, scope.filters, limit=_MOST_TASKS)
     if not found:
         return []
-    kinds = [choice(label, view.here(**changes)) for label, changes in _KINDS.items()]
-    return [box("row", _search(view), menu("Show", *kinds)), _listed(view, found)]
+    kinds = [
+        link(label, view.here(**{name: value}), "button")
+        for label, name, value in _KINDS
+        if not view.get(name)
+    ]
+    return [box("row", _search(view), *kinds), _listed(view, found)]
 
 
 def _search(view: View) -> html.Form:
@@ -58,69 +66,32 @@ def _search(view: View) -> html.Form:
 
 
 def _listed(view: View, tasks: list[TaskSummary]) -> html.Div:
-    def number(field: str, title: str) -> dict[str, Any]:
+    rows = [_row(view, task) for task in tasks]
+
+    def named(field: str, title: str, **more: Any) -> dict[str, Any]:
+        longest = max(len(row[field]) for row in rows)
+        share = 6 + min(longest, 40)
         return grid_column(
-            field,
-            title,
-            84,
-            type="rightAligned",
-            sortable=True,
-            sortingOrder=["desc", "asc", None],
-            cellClassRules={"muted": "!params.value"},
+            field, title, flex=share, minWidth=64, tooltipField=field, hide=not longest, **more
         )
 
-    made_up = any(task.made_up_times for task in tasks)
     columns = [
-        grid_column(
-            "id",
-            "Task",
-            flex=2,
-            cellRenderer="Link",
-            cellRendererParams={"link": "link"},
-            tooltipField="id",
-        ),
-        grid_column(
-            "started", "Started (~ made up)" if made_up else "Started", 180, cellClass="time muted"
-        ),
-        *(
-            grid_column(
-                name,
-                name.title(),
-                tooltipField=name,
-                **({"maxWidth": 120} if name == "case" else {}),
-            )
-            for name in ("run", "case", "agent", "tags")
-            if any(getattr(task, name) for task in tasks)
-        ),
-        number("calls", "Calls"),
-        number("failures", "Failed"),
-        number("retries", "Retries"),
-        number("deepest", "Depth"),
+        named("id", "Task", **link_cells("link")),
+        started_column(any(task.made_up_times for task in tasks), cellClass="time muted"),
+        *(named(name, name.title()) for name in (*_NAMES, "tags")),
+        *(grid_column(name, title, 80, **_NUMBER_CELLS) for name, title in _NUMBERS.items()),
     ]
-    rows = [
-        {
-            "id": task.task_id,
-            "link": view.call_link(task.task_id),
-            "started": "~ " * task.made_up_times + view.clock(task.first_at, seconds=True),
-            "tags": "  ".join(f"{key}:{value}" for key, value in task.tags.items()),
-            **{
-                name: getattr(task, name)
-                for name in ("run", "case", "agent", "calls", "failures", "retries", "deepest")
-            },
-        }
-        for task in tasks
-    ]
-    said = counted(len(tasks), "task")
-    said = (
-        f"The latest {said}. Filter or search to see others."
-        if len(tasks) == _MOST_TASKS
-        else f"{said}, latest first"
-    )
-    listed = grid(
-        "tasks",
-        columns,
-        rows,
-        style="rows-open",
-        events={"rowClicked": "open", "cellKeyDown": "open"},
-    )
-    return box("card filling", listed, html.Footer(said))
+    said = f"{counted(len(tasks), 'task')}, latest first"
+    if len(tasks) == _MOST_TASKS:
+        said = f"The latest {_MOST_TASKS} tasks. Filter or search to see others."
+    return box("card filling", link_grid("tasks", columns, rows), html.Footer(said))
+
+
+def _row(view: View, task: TaskSummary) -> dict[str, Any]:
+    return {
+        "id": task.task_id,
+        "link": view.call_link(task.task_id),
+        "started": view.clock(task.first_at, seconds=True, made_up=task.made_up_times),
+        "tags": ", ".join(f"{key}:{value}" for key, value in task.tags.items()),
+        **{name: getattr(task, name) for name in (*_NAMES, *_NUMBERS)},
+    }

@@ -31,7 +31,7 @@ _CHART_HEIGHT = 200
 def page(context: Context, view: View) -> Page:
     if not view.get("tool"):
         return overview.page(context, view)
-    return scoped_page(context, view, view.get("tool"), _draw, no_chip=("tool",))
+    return scoped_page(context, view, view.get("tool"), _draw, no_chip=("tool",), kind="Tool")
 
 
 def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
@@ -40,14 +40,15 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
         before = pool.submit(period_before, store, view, scope)
         found = pool.submit(reads.causes, store, filters)
         broken = pool.submit(reads.findings, store, filters)
-        catalog = pool.submit(reads.catalog, store, filters)
+        catalog = pool.submit(reads.catalog, store, filters.replace(tool=""))
         metrics = reads.metrics(store, filters)
         series = reads.series(
             store, filters, points=min(points_for(metrics.total.counts.calls), 60), latency=True
         )
         trends = failure_trends(store, filters, series.step_s, by_cause=True, limit=_MOST_CAUSES)
-    causes, findings, definitions = found.result(), broken.result(), catalog.result()
-    defined = definition_card(view, definitions, causes)
+    causes, findings = found.result(), broken.result()
+    definitions = [each for each in catalog.result() if each.tool == filters.tool]
+    defined = definition_card(view, definitions, catalog.result(), causes)
     if not metrics.tools:
         return [no_match(view, scope), defined] if definitions else []
     tool = metrics.tools[0]
@@ -72,7 +73,7 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
         ),
         card(
             "Findings",
-            findings_table(view, findings, tools=False)
+            findings_table(view, scope, findings, tools=False)
             if findings
             else nothing("No findings in this range."),
         ),

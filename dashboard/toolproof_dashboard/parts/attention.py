@@ -127,7 +127,7 @@ def _when(
 ) -> str:
     """What was seen near an end of the range is taken to go on past that end."""
     view, scope = timeline.view, timeline.scope
-    if scope.made_up and scope.made_up.first <= group.last_seen <= scope.made_up.last:
+    if scope.is_made_up(group.last_seen):
         return f"in {counted(group.tasks, 'task')}"
     near = (scope.end - scope.start) / 10
     if group.first_seen == group.last_seen:

@@ -33,8 +33,12 @@ _MOST_CHANGES = 10
 
 
 def definition_card(
-    view: View, definitions: Sequence[Definition], causes: Sequence[CauseGroup]
+    view: View,
+    definitions: Sequence[Definition],
+    catalog: Sequence[Definition],
+    causes: Sequence[CauseGroup],
 ) -> html.Section:
+    """`catalog` has the other tools too, as one may look like this one."""
     if not definitions:
         return card(
             "Definition",
@@ -42,24 +46,24 @@ def definition_card(
         )
     rejected = {each.cause: each.calls for each in causes if each.error_class == "validation"}
     latest = sorted(definitions, key=lambda each: each.latest.since, reverse=True)
-    blocks = [_definition(view, each, rejected) for each in latest[:_MOST_AGENTS]]
+    blocks = [_definition(view, each, catalog, rejected) for each in latest[:_MOST_AGENTS]]
     note = "as the model sees it"
     if len(latest) > _MOST_AGENTS:
         note += f", for {_MOST_AGENTS} of {len(latest):,} agents: filter by agent for another"
     return card("Definition", *blocks, note=note)
 
 
-def _definition(view: View, definition: Definition, rejected: dict[str, int]) -> html.Div:
+def _definition(
+    view: View, definition: Definition, catalog: Sequence[Definition], rejected: dict[str, int]
+) -> html.Div:
     version = definition.latest
-    parameters = _content(version)["parameters"]
-    checked = descriptions.Definition(
-        definition.tool,
-        version.description,
-        parameters if isinstance(parameters, dict) else None,
-        cast(Domain, version.domain) or None,
-    )
-    blamed = descriptions.blamed_parameters(checked, rejected)
-    flaws = descriptions.check_definitions([checked])
+    blamed = descriptions.blamed_parameters(_checkable(definition), rejected)
+    others = [each for each in catalog if each.agent == definition.agent and each is not definition]
+    # Of two tools that look alike, the later one gets the flaw.
+    offered = map(_checkable, [*others, definition])
+    flaws = [
+        each for each in descriptions.check_definitions(offered) if each.tool == definition.tool
+    ]
     verb = "Last changed" if len(definition.versions) > 1 else "First recorded"
     agent = f" for {definition.agent}" if definition.agent else ""
     history = [
@@ -85,6 +89,17 @@ def _definition(view: View, definition: Definition, rejected: dict[str, int]) ->
         *map(_flaw, flaws),
         version.parameters and fold("Parameters", json_code(version.parameters, "parameters")),
         *reversed(history),
+    )
+
+
+def _checkable(definition: Definition) -> descriptions.Definition:
+    version = definition.latest
+    parameters = _content(version)["parameters"]
+    return descriptions.Definition(
+        definition.tool,
+        version.description,
+        parameters if isinstance(parameters, dict) else None,
+        cast(Domain, version.domain) or None,
     )
 
 

@@ -23,6 +23,7 @@ def scoped_page(
     *,
     filters: Collection[str] = SCOPE,
     no_chip: Collection[str] = (),
+    kind: str = "",
 ) -> Page:
     """`draw` returns nothing if no call matches. `no_chip` names filters that it shows itself."""
     scope = read_scope(context.store, view, filters)
@@ -36,6 +37,7 @@ def scoped_page(
         toolbar.range_menu(view, scope),
         toolbar.zone_button(view, scope.end),
         toolbar.live_button(),
+        kind=kind,
     )
     body = draw(context, view, scope)
     if not body:

@@ -9,6 +9,7 @@ from toolproof_dashboard.parts.basics import Node, badge, box, count, link, text
 from toolproof_dashboard.parts.charts import strip
 from toolproof_dashboard.parts.tables import Column, table
 from toolproof_dashboard.parts.timeline import Timeline
+from toolproof_dashboard.scope import Scope
 from toolproof_dashboard.view import View
 from toolproof_rules.failures import READBACK_FAILED
 from toolproof_rules.findings import NEXT_STEPS
@@ -18,8 +19,8 @@ from toolproof_storage.reads.trends import Trends
 
 _SEEN = [
     Column("Tasks", 64, number=True),
-    Column("First seen", 140, True, "In this time range"),
-    Column("Last seen", 140, True),
+    Column("First seen", 148, True, "In this time range"),
+    Column("Last seen", 156, True),
 ]
 
 
@@ -74,7 +75,7 @@ def causes_table(
                 [link(shortened(said, 220), cause_link(view, group), "plain strong", said), about],
                 strip(timeline, trends.get((group.tool, group.cause))),
                 count(group.calls, cause_link(view, group)),
-                *_seen(view, group, cause=group.cause),
+                *_seen(view, timeline.scope, group, cause=group.cause),
             ]
         )
     columns = [
@@ -88,7 +89,9 @@ def causes_table(
     return table(columns[first:], (row[first:] for row in rows))
 
 
-def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = True) -> html.Table:
+def findings_table(
+    view: View, scope: Scope, groups: Sequence[FindingGroup], *, tools: bool = True
+) -> html.Table:
     rows = []
     for group in groups:
         href = finding_link(view, group)
@@ -104,7 +107,7 @@ def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = 
                 tool_link(view, group.tool),
                 [*rule, about],
                 link(extent, href, "plain"),
-                *_seen(view, group, finding=group.key),
+                *_seen(view, scope, group, finding=group.key),
             ]
         )
     columns = [
@@ -117,11 +120,17 @@ def findings_table(view: View, groups: Sequence[FindingGroup], *, tools: bool = 
     return table(columns[first:], (row[first:] for row in rows))
 
 
-def _seen(view: View, group: CauseGroup | FindingGroup, **evidence: str) -> list[Node]:
-    latest = group.example
-    href = view.call_link(latest.task_id, latest.call_id)
+def _seen(
+    view: View, scope: Scope, group: CauseGroup | FindingGroup, **evidence: str
+) -> list[Node]:
+    first, last, latest = group.first_seen, group.last_seen, group.example
+    when = view.clock(last, made_up=True) if scope.is_made_up(last) else view.ago(last)
     return [
         count(group.tasks, view.link("/tasks", tool=group.tool, **evidence)),
-        text(view.clock(group.first_seen), "muted", view.exact(group.first_seen)),
-        link(view.ago(group.last_seen), href, title=f"Open the latest call: {latest.text}"),
+        text(view.clock(first, made_up=scope.is_made_up(first)), "muted", view.exact(first)),
+        link(
+            when,
+            view.call_link(latest.task_id, latest.call_id),
+            title=f"Open the latest call: {latest.text}",
+        ),
     ]

@@ -65,7 +65,7 @@ def metric_cards(timeline: Timeline, now: ToolMetrics, before: ToolMetrics) -> h
             *(
                 ["Coverage ", coverage, f" of {counted(counts.writes, 'write')}"]
                 if counts.writes
-                else ["No writes succeeded"]
+                else ["No writes to check"]
             ),
         ),
     )

@@ -92,7 +92,7 @@ def _cell(change: Change | None, evidence: Evidence) -> Node:
         return sides
     said = f"{points(change.difference)} ({_interval(change) or 'too little data'})"
     beyond = change.verdict in _TONES
-    return [*sides, box("small muted", beyond and [_verdict(change), " "], said)]
+    return [*sides, box("small muted", said), _verdict(change) if beyond else None]
 
 
 def _interval(change: Change) -> str:

@@ -55,6 +55,24 @@ def grid_column(field: str, title: str, width: int | None = None, **more: Any) -
     return {"field": field, "headerName": title, **size, **more}
 
 
+def started_column(made_up: bool, **more: Any) -> dict[str, Any]:
+    return grid_column(
+        "started", "Started (~ made up)" if made_up else "Started", 184 if made_up else 168, **more
+    )
+
+
+def link_cells(field: str) -> dict[str, Any]:
+    """Makes a column's cells links to the address that each row has in `field`."""
+    return {"cellRenderer": "Link", "cellRendererParams": {"link": field}}
+
+
+def link_grid(name: str, columns: list[dict[str, Any]], rows: list[dict[str, Any]]) -> Component:
+    """A click on a row, or Enter, goes to the row's "link"."""
+    return grid(
+        name, columns, rows, style="rows-open", events={"rowClicked": "open", "cellKeyDown": "open"}
+    )
+
+
 def grid(
     name: str,
     columns: list[dict[str, Any]],

@@ -137,7 +137,13 @@ class Timeline:
         graph = dcc.Graph(
             id={"chart": name}, figure=figure, config=_CONFIG, style={"height": height}
         )
-        return html.Div(graph, role="img", **attributes(aria_label=f"{name} over time"))
+        # The height holds the chart's place while Plotly loads.
+        return html.Div(
+            graph,
+            style={"height": height},
+            role="img",
+            **attributes(aria_label=f"{name} over time"),
+        )
 
     def _wall(self, time: datetime) -> str:
         return f"{self.view.local(time):%Y-%m-%d %H:%M:%S.%f}"[:-3]

@@ -26,8 +26,10 @@ from toolproof_storage.reads import Facets
 _MOST_CHOICES = 200
 
 
-def heading(title: str, beside: Node = None, *controls: Node) -> html.Div:
-    return box("heading", box("row", html.H1(title, title=title), beside), box("row", *controls))
+def heading(title: str, beside: Node = None, *controls: Node, kind: str = "") -> html.Div:
+    """`kind` says what the title names, where that is a user's own name for something."""
+    named = box("title", kind and text(kind, "muted"), html.H1(title, title=title))
+    return box("heading", box("row", named, beside), box("row", *controls))
 
 
 def live_button() -> html.Button:

@@ -21,8 +21,8 @@ from toolproof_dashboard.parts.changes import changes
 from toolproof_dashboard.parts.groups import cause_text, next_step
 from toolproof_dashboard.parts.native import json_code
 from toolproof_dashboard.parts.outcomes import outcome
+from toolproof_dashboard.replay import run_again
 from toolproof_dashboard.replay.payloads import payload, section, value
-from toolproof_dashboard.replay.run_again import offer
 from toolproof_dashboard.view import View
 from toolproof_rules.arguments import decode_args
 from toolproof_rules.difference import differences
@@ -44,8 +44,10 @@ def pane(context: Context, view: View, call_id: str) -> html.Div:
         return html.Div(nothing("This task has no such call."))
     call = detail.call
     raised = call.outcome == "failure" and detail.payloads.error and not detail.payloads.result
+    again = run_again.button(context, view, call)
     parts = [
-        _head(view, call),
+        _head(view, call, again),
+        again and html.Div(id="ran", role="status"),
         _judgement(view, call),
         _claim(view, detail),
         call.retry_of and _retry(context, view, detail),
@@ -53,7 +55,7 @@ def pane(context: Context, view: View, call_id: str) -> html.Div:
         payload(detail, "args", "Arguments"),
         detail.payloads.error and payload(detail, "error", "Error"),
         not raised and payload(detail, "result", "Result"),
-        call.outcome != "running" and offer(context, view, call),
+        not again and call.outcome != "running" and run_again.instructions(call),
         _findings(call, per_tool=True),
         section("Details", _details(view, call)),
         html.Section(
@@ -63,7 +65,7 @@ def pane(context: Context, view: View, call_id: str) -> html.Div:
             )
         ),
     ]
-    # The key gives each call fresh elements, with no scroll position or answer left from another.
+    # The key gives each call fresh elements, with nothing unfolded or answered left from another.
     return html.Div(present(parts), key=call_id, **attributes(data_shown_call=call_id))
 
 
@@ -73,7 +75,7 @@ def to_call(view: View, call: Call, call_id: str, content: Node, style: str = ""
     return html.A(content, href=href, className=style, **attributes(data_call=call_id))
 
 
-def _head(view: View, call: Call) -> html.Header:
+def _head(view: View, call: Call, again: Node) -> html.Header:
     name = html.H2(link(call.tool, view.link("/tool", tool=call.tool), "plain wrap"))
     took = "" if call.duration_ms is None else f" · {duration(call.duration_ms)}"
     when = text(
@@ -88,6 +90,7 @@ def _head(view: View, call: Call) -> html.Header:
             call.domain and domain(call.domain, call.domain_guessed),
             outcome(call),
             when,
+            again,
         )
     )
 

@@ -13,23 +13,25 @@ from toolproof_dashboard.replay.payloads import section
 from toolproof_dashboard.view import View
 from toolproof_storage.reads import Call
 
+_HARMLESS = ("read", "compute")
 
-def offer(context: Context, view: View, call: Call) -> html.Section:
-    harmless = call.domain in ("read", "compute")
-    if harmless and context.run_again:
-        button = html.Button(
-            "Run again",
-            value=view.call_link(call.task_id, call.call_id),
-            **attributes(data_action="run"),
-        )
-        said = text("Against today's tools. It stays out of the metrics.", "muted")
-        return html.Section(
-            [box("row", button, said), html.Div(id="ran", role="status")], className="stack"
-        )
+
+def button(context: Context, view: View, call: Call) -> html.Button | None:
+    if not context.run_again or call.domain not in _HARMLESS or call.outcome == "running":
+        return None
+    return html.Button(
+        "Run again",
+        title="Run it against today's tools. That call stays out of the metrics",
+        value=view.call_link(call.task_id, call.call_id),
+        **attributes(data_action="run"),
+    )
+
+
+def instructions(call: Call) -> html.Section:
     caution = "This call may change something, so replay refuses it unless you allow its tool."
     return section(
         "Run again",
-        not harmless and text(caution, "muted"),
+        call.domain not in _HARMLESS and text(caution, "muted"),
         command(replay_command(call.task_id, call.call_id)),
     )
 

@@ -64,6 +64,12 @@ def test_dragging_zooms_and_a_click_lists_the_bucket_in_any_zone(open_tab, site)
     zoomed = page.url
     refresh(page)
     assert page.url == zoomed
+    page.go_back()
+    expect(page.locator(".health")).to_contain_text("240 finished")
+    page.go_forward()
+    expect(page.locator(".health")).to_contain_text(re.compile(r"^7[1-4] finished"))
+    expect(region(page, "Calls")).to_contain_text("per 5 min")
+    expect(region(page, "Calls").locator(".xtick").first).to_be_visible()
     bars = region(page, "Calls").locator(".trace.bars").first.locator(".point path")
     bar = max((each.bounding_box() for each in bars.all()), key=lambda box: box["height"])
     page.mouse.click(bar["x"] + bar["width"] / 2, bar["y"] + bar["height"] / 2, delay=100)

@@ -46,6 +46,8 @@ def test_the_demo_answers_the_four_questions(open_tab, demo):
     go_to(page, "Overview")
     _, call = follow(page, "Looping", "search")
     expect(call).to_contain_text("third_try")
+    call.get_by_role("button", name="Run again").click()
+    expect(call.get_by_role("status")).to_contain_text("Same as recorded")
     expect(page.locator(".chain-link").filter(has_text="search")).to_contain_text("attempts")
 
     go_to(page, "Overview")
@@ -105,7 +107,7 @@ def test_an_empty_install_fills_with_an_import_and_answers_on_it(open_tab, tmp_p
         expect(page.locator(".chain-link")).to_have_text([chain])
         expect(page.locator(".attempt")).to_have_text([f"{n}/5" for n in range(1, 6)])
         page.get_by_role("button", name="Next failure").click()
-        expect(call.locator(".difference")).to_contain_text("payment_methods")
+        expect(call.locator(".difference")).to_contain_text("total_baggages62")
 
         for run in ("baseline", "preconditions"):
             imported = server.cli("import", chats / f"tau-retail-{run}.json.gz", "--run", run)
