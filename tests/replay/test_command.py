@@ -154,6 +154,17 @@ def test_a_replayed_run_can_be_compared(shop, record):
     assert "already" in shop.cli("replay", "--run", "old", "--as", "new", "--tools", TOOLS).stderr
 
 
+def test_refused_writes_do_not_make_a_replayed_run_look_worse(shop, record):
+    error = {"type": "LookupError", "message": "item not found"}
+    failing = {"tool": "get_price", "domain": "read", "args": {"item": "gone"}, "error": error}
+    for case in range(30):
+        record(failing, UNSAFE[0][0], run="mixed", case=case, settle=False)
+    shop.settle()
+
+    assert replay(shop, "--run", "mixed", "--as", "mixed-again")[0] == 0
+    assert shop.cli("compare", "mixed", "mixed-again").returncode == 0
+
+
 def test_an_mcp_server_is_judged_by_its_annotations(shop, record):
     task = record(
         {"tool": "look", "args": {"path": "a"}, "result": "contents of a"},

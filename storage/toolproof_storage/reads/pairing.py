@@ -82,6 +82,9 @@ def compare(
         f"run = {query.text(other)} AS in_other FROM stored_calls FINAL "
         f"WHERE {where} AND (in_base OR in_other))"
     )
+    # A tool that a replay refused to run in a case is left out of that case on both sides.
+    refused = f"SELECT job, tool FROM {both} WHERE source = 'replay' AND status = 'cancelled'"
+    both = f"(SELECT * FROM {both} WHERE (job, tool) NOT IN ({refused}))"
     jobs = f"(SELECT job, max(in_base) AS b, max(in_other) AS o FROM {both} GROUP BY job)"
     overlap = query.rows(
         _Overlap,
