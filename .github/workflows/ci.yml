@@ -22,4 +22,8 @@ jobs:
           distribution: temurin
           java-version: "17"
           cache: maven
+      - name: Install actionlint
+        run: |
+          go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
+          echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
       - run: .ci/run

@@ -59,4 +59,5 @@ jobs:
       - run: pip install --constraint constraints.txt --editable ".[server,dev]"
       - run: pytest tests/storage tests/system
         env:
+          CI: "" # A test of a part that is not installed here may skip.
           TOOLPROOF_TEST_CLICKHOUSE: http://test:test@127.0.0.1:8123

@@ -39,11 +39,13 @@ def test_a_processor_is_killed_after_a_step(deployment, clean_rows, step):
     send = deployment.foreign_producer()
     append(deployment.log, joined(CHUNKS[:60]))
     deployment.settle()
+    rest = joined(CHUNKS[60:])
+    strays = [event for event in rest if event.get("task_id") == "task-0"]
 
     armed.touch()
-    # These are the last events, so no later one makes the successor mend a task by chance.
-    send(encoded(joined(CHUNKS[60::2])))
-    append(deployment.log, joined(CHUNKS[61::2]))
+    # No later event comes for these tasks, so the successor cannot mend them by chance.
+    append(deployment.log, [event for event in rest if event not in strays])
+    send(encoded(strays), partition=(deployment.log.partition_of("task-0") + 1) % 4)
     assert processor.child.wait(60) == -signal.SIGKILL
     deployment.start("process")
 
