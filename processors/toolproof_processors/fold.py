@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from toolproof_processors.cache import TaskCache
+from toolproof_processors.cache import Held, TaskCache
 from toolproof_processors.unpack import Arrivals, Unpacked
 from toolproof_rules.intake import Intake
 from toolproof_rules.judge import Judge
@@ -54,39 +54,46 @@ class Fold:
         self._partition_of = partition_of
         self._cache = TaskCache(cached_calls)
 
-    def apply(self, records: list[Record], now_us: int) -> Folded:
-        """Every batch but the last must be stored already; all, if this one asks to rejudge."""
+    def apply(self, records: list[Record], now_us: int, wait: Callable[[], None]) -> Folded:
+        """Every earlier batch but the last must be stored already. `wait` waits for that one."""
         folded = Folded()
         arrived = self._unpack(records, now_us, folded)
-        held = {task_id: self._cache.take(task_id) for task_id in arrived}
-        missed = {
-            tasks.task_key(task_id): task_id
-            for task_id, task in held.items()
-            if task is None or arrived[task_id].rejudge
-        }
-        stored = Unpacked(self._judge, self._intake, now_us)
+        held: dict[str, Held] = {}
+        missed = {}
+        for task_id, arrivals in arrived.items():
+            found = self._cache.take(task_id)
+            if found and not arrivals.rejudge and not (found.past and arrivals.need(found.past)):
+                held[task_id] = found
+            else:
+                missed[tasks.task_key(task_id)] = task_id
+                if found:
+                    wait()
         if missed:
-            known, erased = tasks.look_up(self._store, missed)
-            held.update(dict.fromkeys(missed.values()))
-            for key in erased:
-                del arrived[missed[key]]
-            if known := known - erased:
-                stored.add_stored(tasks.stored_events(self._store, known))
+            self._load(missed, arrived, now_us)
 
         for task_id, arrivals in arrived.items():
             folded.events += arrivals.events
-            task = held[task_id] or Task()
-            if earlier := stored.tasks.pop(task_id, None):
-                arrivals.calls += earlier.calls
-                arrivals.others += earlier.others
+            entry = held.get(task_id) or Held(Task())
             try:
-                folded.calls += fold_task(task, arrivals)
+                folded.calls += fold_task(entry.task, arrivals)
             except Exception:  # Its events are kept, so a rebuild can judge it once this is fixed.
                 logger.exception("A task could not be judged", extra={"task_id": task_id})
             else:
-                self._cache.put(task_id, task)
+                self._cache.put(task_id, entry)
         self._cache.trim(keep=arrived)
         return folded
+
+    def _load(self, missed: dict[int, str], arrived: dict[str, Arrivals], now_us: int) -> None:
+        """Add these tasks' stored events to their arrivals, and drop the tasks that were erased."""
+        known, erased = tasks.look_up(self._store, missed)
+        for key in erased:
+            del arrived[missed[key]]
+        if known := known - erased:
+            stored = Unpacked(self._judge, self._intake, now_us)
+            stored.add_stored(tasks.stored_events(self._store, known))
+            for task_id in map(missed.__getitem__, known):
+                arrived[task_id].calls += stored.tasks[task_id].calls
+                arrived[task_id].others += stored.tasks[task_id].others
 
     def _unpack(self, records: list[Record], now_us: int, folded: Folded) -> dict[str, Arrivals]:
         arrived = {}

@@ -20,8 +20,8 @@ from toolproof_storage.store import Store
 
 logger = logging.getLogger(__name__)
 
-# About 1 KB each.
-CACHED_CALLS = 250_000
+# About 2 KB each.
+CACHED_CALLS = 100_000
 BATCH_BYTES = 12 * MIB
 # An insert has a fixed cost and leaves a part to merge, so small batches come no closer than this.
 _BATCH_INTERVAL_S = 0.25
@@ -85,11 +85,9 @@ class Processor:
             self._commit(reader, batch)
             return 0
         if any(record.kind is Kind.REJUDGE for record in batch.records):
-            self.finish(reader)
-            if (policy := self._load_policy()) != self._policy:
-                self._policy, self._fold = policy, None
+            self._reload_policy(reader)
         fold = self._fold = self._fold or self._begin(reader, batch.tenure)
-        folded = fold.apply(batch.records, time.time_ns() // 1000)
+        folded = fold.apply(batch.records, time.time_ns() // 1000, lambda: self.finish(reader))
         self._version += 1
         rejects = writes.encode_rejects(folded.rejects)
         events = writes.encode_events(folded.events)
@@ -114,7 +112,7 @@ class Processor:
         return 0 in self._committed
 
     def _write(
-        self, strays: list[tuple[bytes, str]], rejects: bytes, events: bytes, calls: bytes
+        self, strays: list[tuple[bytes, str]], rejects: bytearray, events: bytearray, calls: bytes
     ) -> None:
         if strays:
             lines, task_ids = zip(*strays, strict=True)
@@ -122,6 +120,11 @@ class Processor:
         writes.insert_rejects(self._store, rejects)
         writes.insert_events(self._store, events)
         writes.insert_calls(self._store, calls)
+
+    def _reload_policy(self, reader: Reader) -> None:
+        if (policy := self._load_policy()) != self._policy:
+            self.finish(reader)
+            self._policy, self._fold = policy, None
 
     def _commit(self, reader: Reader, batch: Batch) -> None:
         if batch.positions != self._committed:

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 from toolproof_rules.call import Call
 from toolproof_rules.intake import Intake
 from toolproof_rules.judge import Judge
+from toolproof_rules.past import Past
 from toolproof_schema import limits, rows
 from toolproof_schema.decoding import decode_event, task_of
 from toolproof_schema.events import CallEvent, ReadbackEvent, ToolEvent, TraceEvent
@@ -31,6 +32,12 @@ class Arrivals(Struct, gc=False):
     calls: list[Call] = []
     others: list[ReadbackEvent | TraceEvent] = []
     rejudge: bool = False
+
+    def need(self, past: Past) -> bool:
+        """Whether they can only be judged beside the calls that `past` stands for."""
+        return any(map(past.bears_on, self.calls)) or any(
+            isinstance(event, TraceEvent) or past.has(str(event.call_id)) for event in self.others
+        )
 
 
 class Unpacked:

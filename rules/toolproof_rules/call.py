@@ -34,7 +34,7 @@ class Call(Struct, eq=False, gc=False):
 
     # From the calls before it.
     streak: int = 0  # Failures in a row with its cause, itself included.
-    busy: tuple[int, str] = (0, "")  # Until when its artifact is being written, and by which call.
+    busy: tuple[int, str] = (0, "")  # Until when earlier calls write its artifact, and which.
     page_args: tuple[str, ...] = ()  # Up to three different arguments that have got its page.
 
     def rank(self) -> tuple[bool, bool, bool, int, int]:
@@ -50,6 +50,11 @@ class Call(Struct, eq=False, gc=False):
             and self.row.tool == other.row.tool
             and self.args.hash() == other.args.hash()
         )
+
+    def write_names(self) -> list[str]:
+        """What another write would share with this one, to repeat it or to overlap it."""
+        names = [self.args.hash()] if self.args else []
+        return [*names, self.row.artifact] if self.row.artifact else names
 
     def has_key_of(self, other: "Call") -> bool:
         key = self.row.idempotency_key

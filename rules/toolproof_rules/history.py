@@ -14,19 +14,20 @@ _EMPTY: Lane = []
 
 
 class History:
-    __slots__ = ("_by_tool", "_compared", "_lanes", "_longest_us", "_shortest_us")
+    __slots__ = ("_by_tool", "_compared", "_lanes", "_longest_us", "_marks", "_shortest_us")
 
     def __init__(self) -> None:
         self._by_tool: dict[str, Lane] = {}
         self._lanes: dict[_Key, Lane] = {}
-        # Tools with several calls, of which one failed or wrote. Only these are indexed by
-        # arguments, since hashing those is the dearest step.
+        # Indexing by arguments is the dearest step. It starts for a tool when a call follows one
+        # that failed, or a write repeats.
         self._compared: set[str] = set()
+        self._marks: set[str] = set()  # Until then: tools that failed, and writes' arguments.
         self._shortest_us = 2**62
         self._longest_us = 0
 
     def add(self, call: Call) -> bool:
-        """Returns whether the call shares a lane that could bear on it, or on a later call."""
+        """Returns whether an earlier call could bear on this one, or this one on a later."""
         row = call.row
         tool = row.tool
         duration_us = call.ended_us - row.started_us
@@ -36,25 +37,22 @@ class History:
             self._longest_us = duration_us
         lane = self._by_tool.get(tool)
         if lane is None:
-            lane = self._by_tool[tool] = []
-        compared = tool in self._compared
-        # Only a tool's first call can have failed or written without starting the comparing.
-        if (
-            not compared
-            and lane
-            and (call.writes or call.failure or lane[0].writes or lane[0].failure)
-        ):
-            compared = True
-            self._compared.add(tool)
-            for other in lane:
-                self._enter(other, _argument_keys(other))
-        lanes.insert(lane, call)
-        if compared:
+            lane = self._by_tool[tool] = [call]
+        else:
+            lanes.insert(lane, call)
+        related = tool in self._compared
+        if related:
             self._enter(call, _argument_keys(call))
+        elif tool in self._marks or ((call.failure or call.writes) and self._mark(call, lane)):
+            related = True
+            self._compared.add(tool)
+            for each in lane:
+                self._enter(each, _argument_keys(each))
         if call.page or call.stated_retry_of or (call.writes and row.artifact):
-            self._enter(call, _other_keys(call))
-            return True
-        return compared
+            related |= self._enter(call, _other_keys(call)) or bool(
+                call.page or call.stated_retry_of
+            )
+        return related
 
     def remove(self, call: Call) -> None:
         for lane in (self._by_tool[call.row.tool], *map(self._lanes.__getitem__, self._keys(call))):
@@ -124,12 +122,28 @@ class History:
         compared = call.row.tool in self._compared
         return (_argument_keys(call) if compared else []) + _other_keys(call)
 
-    def _enter(self, call: Call, keys: list[_Key]) -> None:
+    def _mark(self, call: Call, lane: Lane) -> bool:
+        """Note a failure or a write. Returns whether its tool must be compared from now on."""
+        if call.failure:
+            self._marks.add(call.row.tool)
+            return lane[-1] is not call
+        if not call.args:
+            return False
+        repeated = call.args.hash() in self._marks
+        self._marks.add(call.args.hash())
+        return repeated
+
+    def _enter(self, call: Call, keys: list[_Key]) -> bool:
+        """Returns whether any of the lanes was in use before."""
+        shared = False
         for key in keys:
-            if lane := self._lanes.get(key):
-                lanes.insert(lane, call)
-            else:
+            lane = self._lanes.get(key)
+            if lane is None:
                 self._lanes[key] = [call]
+            else:
+                lanes.insert(lane, call)
+                shared = True
+        return shared
 
 
 def _argument_keys(call: Call) -> list[_Key]:

@@ -1,6 +1,5 @@
 """The one way in: what was sent becomes valid, redacted, bounded events, or rejects."""
 
-import math
 from contextlib import suppress
 
 from msgspec import DecodeError, Raw, Struct
@@ -55,9 +54,11 @@ class Intake:
         """Read one event, an array or JSON Lines. Never raises, whatever the bytes."""
         admitted = Admitted()
         latest_us = now_us + limits.MAX_AHEAD_US
+        # One look at the whole body is cheaper than one at each event, and usually enough.
+        plain = self._is_plain(body)
         for index, sent in enumerate(split_events(body)):
             try:
-                line, event = self._admit_one(sent, latest_us)
+                line, event = self._admit_one(sent, latest_us, plain)
             except _Refused as refusal:
                 admitted.rejects.append(self._reject(index, str(refusal), sent))
                 if len(admitted.rejects) > limits.MAX_REJECTS:
@@ -89,11 +90,17 @@ class Intake:
         earlier = _decode_seals(fields.get("sealed", b"null")) or {}
         return encode(fields | {"sealed": seals | earlier})
 
-    def _admit_one(self, line: bytes, latest_us: int) -> tuple[bytes, Event]:
+    def _is_plain(self, body: bytes) -> bool:
+        try:
+            return bool(body.isascii() or body.decode()) and not self._redactor.suspects(body)
+        except UnicodeDecodeError:
+            return False
+
+    def _admit_one(self, line: bytes, latest_us: int, plain: bool) -> tuple[bytes, Event]:
         if nests_deeper(line, limits.MAX_NESTING + 1):
             raise _Refused(f"nesting is deeper than {limits.MAX_NESTING} levels")
         try:
-            if not line.isascii():
+            if not plain:
                 line.decode()
             try:
                 event, unknown = decode_event(line)
@@ -107,6 +114,8 @@ class Intake:
                 line = reformat(line, indent=-1)
                 event, _ = decode_event(line)
             _check(event, len(line), latest_us)
+            if plain and not loose and len(line) <= limits.MAX_PAYLOAD_BYTES:
+                return line, event
             cleaned = self.clean(line)
             if cleaned is not line:
                 event, _ = decode_event(cleaned)
@@ -159,17 +168,16 @@ class Intake:
 
 def _check(event: Event, size: int, latest_us: int) -> None:
     if isinstance(event, CallEvent):
-        field, time = "started_at", event.started_at
+        field, time, named = "started_at", event.started_at, event.tool and event.call_id != ""
         size -= len(event.args) + len(event.result) + len(event.error)
     else:
-        field, time = "at", event.at
-    if (isinstance(time, float) and not math.isfinite(time * 1e6)) or not (
-        limits.EARLIEST_US <= to_micros(time) <= latest_us
-    ):
+        field, time, named = "at", event.at, False
+    if not limits.EARLIEST_US <= to_micros(time) <= latest_us:
         raise _Refused(f"{field}: the time must lie between the year 2000 and a day from now")
-    for name in ("tool", "call_id"):
-        if getattr(event, name, None) == "":
-            raise _Refused(f"{name}: must not be empty")
+    if not named:
+        for name in ("tool", "call_id"):
+            if getattr(event, name, None) == "":
+                raise _Refused(f"{name}: must not be empty")
     if size > limits.MAX_NAME_BYTES:
         for name in _NAMES:
             if len(str(getattr(event, name, "")).encode()) > limits.MAX_NAME_BYTES:

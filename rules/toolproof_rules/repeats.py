@@ -22,11 +22,11 @@ def duplicate_write(call: Call, history: History) -> Found | None:
 
 
 def parallel_writes(call: Call, history: History) -> Found | None:
-    """Also passes on, in `call.busy`, until when the artifact is being written."""
+    """Also passes on, in `call.busy`, until when earlier calls write the artifact."""
     row = call.row
     last = history.last_on_artifact(call)
-    until_us, writer = busy = last.busy if last else (0, "")
-    call.busy = max(busy, (call.ended_us, row.call_id))
+    until_us, writer = busy = max(last.busy, (last.ended_us, last.row.call_id)) if last else (0, "")
+    call.busy = busy
     if until_us <= row.started_us or row.made_up_times or writer == row.parent_id:
         return None
     return "parallel_writes", f"Call {writer} was still writing {row.artifact[:200]}."

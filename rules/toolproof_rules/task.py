@@ -4,6 +4,7 @@ The rows are a function of the set of events: order, batching and repeats change
 judgement rests only on earlier calls, so a change is passed forward until it stops mattering.
 """
 
+from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count
 
@@ -32,6 +33,7 @@ class Task:
         "_changed",
         "_doubtful",
         "_history",
+        "_latest",
         "_layers",
         "_pending",
         "_readbacks",
@@ -42,6 +44,7 @@ class Task:
     def __init__(self) -> None:
         self.calls: dict[str, Call] = {}
         self._history = History()
+        self._latest = (0, "")  # No call that it has seen comes after this.
         self._layers: Layers | None = None
         # By call: the verdict that stands, as (conclusive, time, failed), and the first look.
         self._readbacks: dict[str, tuple[tuple[bool, int, bool], int]] = {}
@@ -88,13 +91,25 @@ class Task:
         while self._pending:
             call = heappop(self._pending)[2]
             if call is not last and self.calls.get(call.row.call_id) is call:
-                self._relate(call)
+                self._relate_again(call)
             last = call
         rows = [call.row for call in self._changed.values()]
         self._changed = {}
         if self._vacated:
             rows += self._retractions()
         return rows
+
+    def outline(self) -> tuple[tuple[int, str], list[str]] | None:
+        """Its latest call's place, and every name by which a later event could touch its calls."""
+        if self._layers is not None:
+            return None
+        names = [*self.calls, *self._readbacks]
+        for call in self.calls.values():
+            if call.failure:
+                names.append(call.row.tool)
+            if call.writes:
+                names += call.write_names()
+        return self._latest, names
 
     def _get_layers(self) -> Layers:
         if self._layers is None:
@@ -126,12 +141,16 @@ class Task:
             )
         if call.own_findings or call.writes:
             _set_findings(call, [])
+        if timely := call.order > self._latest:
+            self._latest = call.order
         if not call.finished:
             return
         if self._history.add(call) or row.retry_of:
-            self._queue(call)
-            self._queue_dependants(call)
-        elif self._doubtful or self._history.naming(row.call_id):
+            if timely and not self._pending:
+                self._relate(call)
+            else:
+                self._queue(call)
+        if not timely:
             self._queue_dependants(call)
 
     def _leave(self, call: Call) -> None:
@@ -159,8 +178,6 @@ class Task:
     def _relate(self, call: Call) -> None:
         """Judge a finished call against the calls before it, which are all judged."""
         row, history = call.row, self._history
-        passed_on = (row.retry_depth, row.chain, call.streak, call.busy, call.page_args)
-        shown = (row.retry_of, row.retry_why, row.same_cause, row.evidence)
         found: list[Found | None] = []
         doubtful = False
         if retry := self._retried_by(call):
@@ -190,6 +207,11 @@ class Task:
         if found or row.findings:
             _set_findings(call, found)
 
+    def _relate_again(self, call: Call) -> None:
+        row = call.row
+        passed_on = (row.retry_depth, row.chain, call.streak, call.busy, call.page_args)
+        shown = (row.retry_of, row.retry_why, row.same_cause, row.evidence)
+        self._relate(call)
         if passed_on != (row.retry_depth, row.chain, call.streak, call.busy, call.page_args):
             self._changed[row.call_id] = call
             self._queue_dependants(call)
@@ -226,4 +248,10 @@ def _set_findings(call: Call, from_task: list[Found | None]) -> None:
             found.append(_NOT_DONE)
         elif not row.artifact:
             found.append(_NO_ARTIFACT)
-    row.findings, row.evidence = zip(*found, strict=True) if found else ((), ())
+    row.findings, row.evidence = _columns(tuple(found))
+
+
+# Most calls of a tool have the same findings, and then share them.
+@lru_cache(maxsize=256)
+def _columns(found: tuple[Found, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple([key for key, _ in found]), tuple([evidence for _, evidence in found])

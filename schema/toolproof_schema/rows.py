@@ -46,6 +46,8 @@ class CallRow(Struct, array_like=True, gc=False):
     findings: tuple[str, ...] = ()
     evidence: tuple[str, ...] = ()
     deleted: bool = False
+    rules: str = ""
+    version: int = 0
 
 
 # event_id, type (its number in the table's enum), task_id, call_id, tool, at, received_at, event.

@@ -13,7 +13,7 @@ def to_micros(time: datetime | float) -> int:
     if isinstance(time, datetime):
         return (time - _EPOCH) // _MICROSECOND
     if time < 1e11:
-        return round(time * 1_000_000)
+        return round(time * 1_000_000) if time > 0 else 0
     if time < 1e14:
         return round(time * 1000)
     if time < 1e17:

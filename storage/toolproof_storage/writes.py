@@ -9,29 +9,32 @@ from toolproof_schema.rows import CallRow, EventRow, RejectRow
 from toolproof_storage.store import Store
 
 _EVENT_COLUMNS = ("event_id", "type", "task_id", "call_id", "tool", "at", "received_at", "event")
-_CALL_COLUMNS = (*CallRow.__struct_fields__, "rules", "version")
+_CALL_COLUMNS = CallRow.__struct_fields__
 _REJECT_COLUMNS = ("received_at", "reason", "event", "task_id")
 
 _encode_lines = json.Encoder().encode_lines
+_encode_into = msgpack.Encoder().encode_into
 
 
-def encode_events(rows: Sequence[EventRow]) -> bytes:
+def encode_events(rows: Sequence[EventRow]) -> bytearray:
     return _values(list(chain.from_iterable(rows)))
 
 
 def encode_calls(rows: Sequence[CallRow], rules: str, version: int) -> bytes:
     """Of the rows for one call, the one with the highest version stands."""
-    return _encode_lines(rows).replace(b"]\n", b",%s,%d]\n" % (json.encode(rules), version))
+    for row in rows:
+        row.rules, row.version = rules, version
+    return _encode_lines(rows)
 
 
-def encode_rejects(rows: Sequence[tuple[int, RejectRow]]) -> bytes:
+def encode_rejects(rows: Sequence[tuple[int, RejectRow]]) -> bytearray:
     """Each row comes with the time at which it was received."""
     return _values(
         [value for at, row in rows for value in (at, row.reason, row.event, row.task_id)]
     )
 
 
-def insert_events(store: Store, data: bytes) -> None:
+def insert_events(store: Store, data: bytearray) -> None:
     if data:
         store.insert("stored_events", _EVENT_COLUMNS, data, "MsgPack")
 
@@ -41,12 +44,15 @@ def insert_calls(store: Store, data: bytes) -> None:
         store.insert("stored_calls", _CALL_COLUMNS, data, "JSONCompactEachRow")
 
 
-def insert_rejects(store: Store, data: bytes) -> None:
+def insert_rejects(store: Store, data: bytearray) -> None:
     if data:
         store.insert("stored_rejects", _REJECT_COLUMNS, data, "MsgPack")
 
 
-def _values(values: list[object]) -> bytes:
+def _values(values: list[object]) -> bytearray:
     """ClickHouse's MsgPack format is one value after another: an array without its header."""
     header = 1 if len(values) < 16 else 3 if len(values) < 2**16 else 5
-    return msgpack.encode(values)[header:]
+    data = bytearray()
+    _encode_into(values, data)
+    del data[:header]  # Unlike a slice, this copies nothing.
+    return data

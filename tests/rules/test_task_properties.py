@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from tests.support.events import fold, judged
+from tests.support.events import arrivals_of, fold, judged
 from tests.support.strategies import deliveries, tasks
+from toolproof_rules.past import past_of
 from toolproof_rules.task import Task
 from toolproof_schema.times import HOUR_US
 
@@ -24,6 +25,22 @@ def test_the_rows_written_end_the_same_however_events_arrive(data, spans):
     standing = sorted((row for row in table.values() if not row.deleted), key=lambda r: r.call_id)
 
     assert standing == [row for _, row in sorted(judged(events).items())]
+
+
+@settings(max_examples=300)
+@given(tasks(), st.integers(1, 4))
+def test_events_that_need_no_past_give_the_same_rows_without_it(events, kept):
+    events.sort(key=lambda event: event.get("started_at") or event["at"])
+    task, past, table = Task(), None, {}
+    for count, event in enumerate(events, 1):
+        batch = [event]
+        if past and arrivals_of(batch).need(past):
+            task, past, batch = Task(), None, events[:count]
+        table |= {row.call_id: structs.replace(row) for row in fold(task, batch) if not row.deleted}
+        if count % kept == 0:
+            task, past = Task(), past_of(task, past)
+
+    assert table == judged(events)
 
 
 @settings(max_examples=300)

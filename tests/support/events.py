@@ -32,15 +32,19 @@ def http(status, message="it failed", **more):
     return {"http_status": status, "message": message} | more
 
 
-def fold(task, events, policy=None):
-    """Add one task's events, as a processor would, and return the rows that changed."""
+def arrivals_of(events, policy=None):
     policy, now_us = policy or Policy(), time.time_ns() // 1000
     unpacked = Unpacked(Judge(policy), Intake(Redactor(policy.redact), policy), now_us)
     lines = (e if isinstance(e, bytes) else json.dumps(e).encode() for e in events)
     unpacked.add_record(Record(Kind.RAW, b"\n".join(lines), 0, now_us))
     assert not unpacked.rejects
     [arrivals] = unpacked.tasks.values()
-    return fold_task(task, arrivals)
+    return arrivals
+
+
+def fold(task, events, policy=None):
+    """Add one task's events, as a processor would, and return the rows that changed."""
+    return fold_task(task, arrivals_of(events, policy))
 
 
 def judged(events, policy=None):
