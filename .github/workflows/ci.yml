@@ -22,8 +22,9 @@ jobs:
           distribution: temurin
           java-version: "17"
           cache: maven
-      - name: Install actionlint
-        run: |
-          go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
-          echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
       - run: .ci/run
+        env:
+          TOOLPROOF_TEST_WITHOUT_SAMPLES: "1" # The public sample data is not in the repository.

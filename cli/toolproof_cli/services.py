@@ -54,7 +54,7 @@ class Services:
         self.processor: Processor | None = None
         self.folder: Folder | None = None
         self._stop = threading.Event()
-        self._stack = stack
+        self._threads: list[threading.Thread] = []
         if not settings.kafka or (roles != Role.COLLECT and not settings.clickhouse):
             self.folder = Folder(settings.folder)
             stack.callback(self.folder.close)
@@ -69,7 +69,7 @@ class Services:
             )
         if roles != Role.COLLECT:
             self._start("processor", self._work)
-        stack.callback(self._drain)
+        stack.callback(self._stop_work)
 
     def start_chores(self, public_url: str) -> None:
         from toolproof_processors.alerts import Alerter, read_alerts
@@ -155,10 +155,9 @@ class Services:
     def _start(self, name: str, work: Callable[..., None], *args: object) -> None:
         thread = threading.Thread(target=work, args=args, name=name, daemon=True)
         thread.start()
-        self._stack.callback(thread.join, _JOIN_S)
-        self._stack.callback(self._stop.set)
+        self._threads.append(thread)
 
-    def _drain(self) -> None:
+    def _stop_work(self) -> None:
         deadline = time.monotonic() + _DRAIN_S
         while (
             self.processor
@@ -168,6 +167,9 @@ class Services:
             and time.monotonic() < deadline
         ):
             time.sleep(0.05)
+        self._stop.set()
+        for thread in self._threads:
+            thread.join(_JOIN_S)
 
 
 @contextmanager

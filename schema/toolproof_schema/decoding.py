@@ -47,9 +47,9 @@ def decode_event(line: bytes) -> tuple[Event, dict[str, Raw]]:
 
 def task_of(event: Event) -> str:
     """The id of the task that an event belongs to. A definition belongs to none."""
-    if type(event) is ToolEvent:
+    if isinstance(event, ToolEvent):
         return ""
     task_id = event.task_id
-    if task_id or task_id == 0 or type(event) is TraceEvent:
+    if task_id or task_id == 0 or isinstance(event, TraceEvent):
         return str(task_id)
     return str(event.call_id)

@@ -20,7 +20,7 @@ def redaction_key() -> bytes:
     """
     if stated := os.environ.get("TOOLPROOF_REDACTION_KEY"):
         return stated.encode()
-    key = os.urandom(_KEY_BYTES)
+    key = os.urandom(_KEY_BYTES).hex().encode()
     with suppress(OSError, RuntimeError):
         path = state_folder() / "redaction.key"
         if not path.exists():

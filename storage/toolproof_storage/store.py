@@ -1,10 +1,10 @@
 """ClickHouse, embedded or by URL, behind one class."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from queue import Empty, LifoQueue
-from typing import Any
+from typing import Any, cast
 
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, ProgrammingError
@@ -21,7 +21,7 @@ _PASSING_CODES = {159, 202, 209, 210, 241, 242, 243, 252}
 # A server that is shutting down answers ABORTED or QUERY_WAS_CANCELLED.
 _PASSING_CODES |= {236, 394}
 
-Params = Mapping[str, Any] | None
+Params = dict[str, Any] | None
 
 
 class Store:
@@ -41,24 +41,25 @@ class Store:
 
     def rows(self, sql: str, params: Params = None) -> list[dict[str, Any]]:
         with self.client() as client:
-            return list(client.query(sql, params and dict(params)).named_results())
+            return list(client.query(sql, params).named_results())
 
     def value(self, sql: str, params: Params = None) -> Any:
         """The first column of the first row."""
         with self.client() as client:
-            return client.query(sql, params and dict(params)).first_row[0]
+            return client.query(sql, params).result_rows[0][0]
 
     def raw(self, sql: str, fmt: str, params: Params = None) -> bytes:
         with self.client() as client:
-            return client.raw_query(sql, params and dict(params), fmt=fmt)
+            return client.raw_query(sql, params, fmt=fmt)
 
     def command(self, sql: str, params: Params = None) -> None:
         with self.client() as client:
-            client.command(sql, params and dict(params))
+            client.command(sql, params)
 
-    def insert(self, table: str, columns: Sequence[str], data: bytes, fmt: str) -> None:
+    def insert(self, table: str, columns: Sequence[str], data: bytes | bytearray, fmt: str) -> None:
         with self.client() as client:
-            client.raw_insert(table, columns, data, fmt=fmt)
+            # Both backends take any buffer, and a copy of a batch is not free.
+            client.raw_insert(table, columns, cast(bytes, data), fmt=fmt)
 
     def create_database(self) -> None:
         with self.client() as client:

@@ -27,5 +27,6 @@ def shared(relative):
     """A path under the folder of public sample data beside the checkout."""
     path = ROOT.parent / "shared" / relative
     if not path.exists():
-        missing(f"the sample data is not beside the checkout: {relative}")
+        reason = f"the sample data is not beside the checkout: {relative}"
+        (pytest.skip if os.environ.get("TOOLPROOF_TEST_WITHOUT_SAMPLES") else missing)(reason)
     return path
