@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dash import ALL, ClientsideFunction, Dash, Input, Output, html
-from flask import Response
+from flask import Response, request
 from msgspec import structs
 
 from toolproof_dashboard.context import Context
@@ -28,6 +28,9 @@ _INDEX = """<!DOCTYPE html>
 <body>{%app_entry%}{%config%}{%scripts%}{%renderer%}</body>
 </html>"""
 
+# A callback is sent one URL, at most with a query in it.
+_MOST_REQUEST_BYTES = 1024 * 1024
+
 Address = dict[str, Any]
 
 
@@ -47,18 +50,33 @@ def create_application(context: Context) -> Dash:
     app.layout = html.Div(shell(context))
     _answer_on_server(app, context)
     _answer_in_browser(app)
+    _guard_requests(app)
+    return app
+
+
+def _guard_requests(app: Dash) -> None:
     policy = (
         f"default-src 'self'; script-src 'self' {' '.join(app.csp_hashes())}; "
         "style-src 'self' 'unsafe-inline'; img-src 'self' data:; font-src 'self' data:; "
         "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     )
 
+    def unknown_path() -> tuple[Any, int] | None:
+        """The site gets every path that nothing else took, and Dash would answer each with 200."""
+        path = request.path.rstrip("/") or "/"
+        if path in ROUTES or path.startswith(("/_dash-", "/assets/")):
+            return None
+        if request.method == "GET" and "text/html" in request.headers.get("Accept", ""):
+            return app.index(), 404  # type: ignore[no-untyped-call]
+        return {"error": f"There is no route {request.method} {path}. /docs lists them."}, 404
+
     def restrict(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = policy
         return response
 
+    app.server.config["MAX_CONTENT_LENGTH"] = _MOST_REQUEST_BYTES
+    app.server.before_request(unknown_path)
     app.server.after_request(restrict)
-    return app
 
 
 def draw_page(context: Context, view: View) -> Page:
@@ -103,8 +121,8 @@ def _answer_on_server(app: Dash, context: Context) -> None:
             except Exception as error:
                 return _failed(error)
 
-        request = Input(f"ask:{name}", "data")
-        app.callback(Output(name, "children"), request, prevent_initial_call=True)(answer)
+        asked = Input(f"ask:{name}", "data")
+        app.callback(Output(name, "children"), asked, prevent_initial_call=True)(answer)
 
     def facets(view: View) -> Node:
         if view.path == "/compare":

@@ -68,9 +68,9 @@ def open_tab(browser):
 
 
 @contextmanager
-def serving(store, **context):
+def serving(store, lag=lambda: 0, **context):
     """The pages alone, over a store of this process. Yields their address."""
-    site = create_site(Context(store, lambda: 0, **context))
+    site = create_site(Context(store, lag, **context))
     server = uvicorn.Server(uvicorn.Config(site, lifespan="off", log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

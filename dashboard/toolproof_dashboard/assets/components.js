@@ -10,9 +10,11 @@ window.toolproof = window.toolproof || {};
   const MARKER = /(\[REDACTED:[^\]]*\])/;
 
   const marked = (text) =>
-    text.split(MARKER).map((part, index) =>
-      index % 2 ? h("mark", { key: index, title: "Removed before it was stored" }, part) : part,
-    );
+    text
+      .split(MARKER)
+      .map((part, index) =>
+        index % 2 ? h("mark", { key: index, title: "Removed before it was stored" }, part) : part,
+      );
 
   // Works on the text, as parsing would round integers past 2^53.
   function coloured(json) {

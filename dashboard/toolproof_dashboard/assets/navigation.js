@@ -25,8 +25,7 @@ window.dash_clientside = window.dash_clientside || {};
     zone: root.dataset.zone === "utc" ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone,
     visit: performance.now(),
   });
-  app.ask = (name, url) =>
-    window.dash_clientside.set_props(`ask:${name}`, { data: address(url) });
+  app.ask = (name, url) => window.dash_clientside.set_props(`ask:${name}`, { data: address(url) });
 
   const arrive = (scroll, samePage) => {
     arrival = { scroll, samePage };
@@ -174,7 +173,9 @@ window.dash_clientside = window.dash_clientside || {};
     const live = root.dataset.live !== "off" && document.querySelector("[data-refresh]");
     const waiting = Boolean(live && inUse());
     root.toggleAttribute("data-waiting", waiting);
-    if (live && !waiting && !document.hidden && !requests && Date.now() >= due) app.ask("page");
+    const early = document.querySelector(".expecting") ? REFRESH_MS - 1000 : 0;
+    const isDue = Date.now() >= due - early;
+    if (live && isDue && !waiting && !document.hidden && !requests) app.ask("page");
   }, 1000);
 
   window.dash_clientside.navigation = {
@@ -185,6 +186,8 @@ window.dash_clientside = window.dash_clientside || {};
     shown(title) {
       document.title = `${title} · Toolproof`;
       delete root.dataset.loading;
+      // A menu that was opened while the page was on its way has lost its choices.
+      if (document.querySelector("details[open] #facets")) app.ask("facets");
       if (!arrival) {
         requestAnimationFrame(app.catchUp);
         return;

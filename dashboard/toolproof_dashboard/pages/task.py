@@ -88,7 +88,7 @@ def _about(view: View, calls: Sequence[Call], chains: Sequence[Chain]) -> Node:
         if value := next((getattr(call, name) for call in calls if getattr(call, name)), ""):
             href = view.link("/tasks", **{"tool": None, name: value})
             named.append(
-                text([text(f"{name.title()} ", "muted"), link(value, href, "plain")], "clip")
+                text([text(f"{name.title()} ", "muted"), link(value, href, "plain")], "clip", value)
             )
     named += [
         text([text(f"{key} ", "muted"), value], "clip")

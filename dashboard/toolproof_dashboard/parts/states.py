@@ -6,10 +6,12 @@ import shlex
 from dash import html
 
 from toolproof_dashboard.context import Context
-from toolproof_dashboard.parts.basics import Node, action, attributes, box, link
+from toolproof_dashboard.formats import counted
+from toolproof_dashboard.parts.basics import Node, action, attributes, box, link, notice
 from toolproof_dashboard.parts.native import Code
 from toolproof_dashboard.scope import Scope, around
 from toolproof_dashboard.view import RANGE, View, between
+from toolproof_storage import reads
 
 _SDK = """\
 import toolproof
@@ -52,6 +54,14 @@ def failed(error: Exception, *, refresh: bool = True) -> html.Div:
 
 
 def first_call(context: Context) -> html.Div:
+    """The page looks again every second or two while it shows this."""
+    if context.demo:
+        said = html.P("Its day of history shows in a moment.", className="muted")
+        return box("expecting", state("The demo is starting", said))
+    return box("expecting", _instructions(context))
+
+
+def _instructions(context: Context) -> html.Div:
     url = context.ingest_url.rstrip("/")
     token = '-H "Authorization: Bearer $TOOLPROOF_INGEST_TOKEN" ' if context.signed_in else ""
     ways = {
@@ -62,8 +72,18 @@ def first_call(context: Context) -> html.Div:
         "Post an event": _CURL.format(url=shlex.quote(f"{url}/v1/events"), token=token),
         "Look around with sample data": "toolproof up --demo",
     }
+    rejected = reads.rejects(context.store, reads.Filters(), limit=1)
+    why = link("See all", "/rejects?from=0")
     return state(
         "Send your first call",
+        *(
+            notice(
+                f"Rejected so far: {counted(rejected.count, 'event')}. The latest: {each.reason}. ",
+                why,
+                tone="warn",
+            )
+            for each in rejected.recent
+        ),
         html.P("No calls have arrived. This page fills in when one does.", className="muted"),
         *(box("stack tight", html.H3(way), command(code, way)) for way, code in ways.items()),
     )

@@ -131,6 +131,6 @@ def chips(view: View, names: Collection[str]) -> html.Div:
 def picker(view: View, name: str, label: str, values: Collection[str]) -> html.Details:
     """A menu that sets one parameter of the URL."""
     chosen = view.get(name)
-    options = [choice("Any", view.here(**{name: None}), current=not chosen)]
+    options = [choice("any", view.here(**{name: None}), current=not chosen)]
     options += [choice(words(v), view.here(**{name: v}), current=v == chosen) for v in values]
     return menu([text(label, "muted"), words(chosen) or "any"], box("choices", *options))

@@ -35,7 +35,7 @@ def chains_of(calls: Sequence[Call]) -> list[Chain]:
 
 
 def lanes(calls: Sequence[Call], chains: Sequence[Chain]) -> list[list[str]]:
-    """For each call, what each lane shows beside it: a CSS class of assets/3-grids.css."""
+    """For each call, what each lane shows beside it: a CSS class of assets/6-grids.css."""
     position = {call.call_id: at for at, call in enumerate(calls)}
     drawn: list[list[str]] = []
     for chain in chains:

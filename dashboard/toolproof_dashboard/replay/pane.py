@@ -76,7 +76,7 @@ def to_call(view: View, call: Call, call_id: str, content: Node, style: str = ""
 
 
 def _head(view: View, call: Call, again: Node) -> html.Header:
-    name = html.H2(link(call.tool, view.link("/tool", tool=call.tool), "plain wrap"))
+    name = html.H2(link(call.tool, view.link("/tool", tool=call.tool), "plain clip", call.tool))
     took = "" if call.duration_ms is None else f" · {duration(call.duration_ms)}"
     when = text(
         view.clock(call.started_at, seconds=True) + took, "muted push", view.exact(call.started_at)

@@ -6,7 +6,7 @@ from dash import html
 
 from toolproof_dashboard.context import Context
 from toolproof_dashboard.formats import counted
-from toolproof_dashboard.parts.basics import Node, attributes, box, notice, text
+from toolproof_dashboard.parts.basics import Node, attributes, box, link, notice, text
 from toolproof_dashboard.parts.changes import changes
 from toolproof_dashboard.parts.states import command
 from toolproof_dashboard.replay.payloads import section
@@ -60,4 +60,5 @@ def run(context: Context, view: View) -> Node:
         )
         extent = f", with {counted(len(found), 'difference')}." if found else "."
         said = notice(html.B("Different. "), outcome + extent, tone="warn")
-    return box("stack tight", said, found and changes(found, "Recorded", "Now"))
+    new = link("Open the new call", view.call_link(answer["task_id"], answer["call_id"]), "small")
+    return box("stack tight", said, found and changes(found, "Recorded", "Now"), new)

@@ -1,14 +1,18 @@
 """Time ranges, filters, refreshing and failures."""
 
 import re
+import threading
+import time
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.pages.sample import NOW, call
 from tests.support.browser import go_to, region, rows, serving
 from tests.support.pipeline import ingest
+from tests.support.server import wait_until
 
 MARKUP = "<img src=//example.invalid/x onerror=alert(1)><b>bold</b>&amp; %{x} [a](b) 'q\"?#"
 
@@ -51,6 +55,10 @@ def test_dragging_zooms_and_a_click_lists_the_bucket_in_any_zone(open_tab, site)
     page = open_tab(site, timezone_id="Asia/Kolkata", clock=True)
     expect(page.get_by_role("button", name="IST")).to_be_visible()
     plot = region(page, "Calls").locator(".nsewdrag")
+    # Dash starts to listen a moment after Plotly has drawn.
+    listening = "each => each._ev?.listenerCount('plotly_relayout')"
+    charts = page.locator(".js-plotly-plot")
+    wait_until(lambda: charts.evaluate_all(f"all => all.length == 5 && all.every({listening})"))
     area = plot.bounding_box()
     page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
     page.mouse.down()
@@ -59,7 +67,7 @@ def test_dragging_zooms_and_a_click_lists_the_bucket_in_any_zone(open_tab, site)
     expect(page).to_have_url(re.compile("from=.*Z&to=.*Z"))
     expect(page.locator(".health")).to_contain_text(re.compile(r"^7[1-4] finished"))
     start = page.evaluate("Date.parse(new URL(location).searchParams.get('from')) / 1000")
-    assert start == pytest.approx(NOW - 18 * 3600, abs=1800)
+    assert start == pytest.approx(time.time() - 18 * 3600, abs=1800)
 
     zoomed = page.url
     refresh(page)
@@ -189,7 +197,9 @@ def test_markup_in_any_field_shows_as_text(open_tab, store):
     paths += [f"/tool?tool={quote(MARKUP)}", f"/compare?base=other&other={quote(MARKUP)}"]
     paths += ["/task?" + urlencode({"task_id": MARKUP, "call_id": f"2{MARKUP}"})]
     with serving(store) as url:
-        page = open_tab(f"{url}/nowhere")
+        page = open_tab(f"{url}/query")
+        expect(region(page, "Ready queries")).to_be_visible()
+        page.evaluate("toolproof.go('/nowhere')")
         expect(page.locator("main")).to_contain_text("no such page")
         for path in paths:
             page.evaluate("path => toolproof.go(path)", path)
@@ -199,3 +209,23 @@ def test_markup_in_any_field_shows_as_text(open_tab, store):
         page.keyboard.press("ArrowUp")
         expect(region(page, "Selected call")).to_contain_text("Retry 1")
         assert parse_qs(urlsplit(page.url).query)["call_id"] == [f"1{MARKUP}"]
+
+
+def test_a_slow_page_holds_up_no_other_request(open_tab, module_store):
+    asked, release = threading.Event(), threading.Event()
+
+    def slow_lag():
+        asked.set()
+        release.wait(60)
+        return 0
+
+    with serving(module_store, lag=slow_lag) as url:
+        page = open_tab(url)
+        assert asked.wait(60)
+        try:
+            answer = httpx.get(f"{url}/api/typo", timeout=20, trust_env=False)
+        finally:
+            release.set()
+        expect(page.locator(".health")).to_contain_text("Pipeline lag 0")
+    assert answer.status_code == 404
+    assert "GET /api/typo" in answer.json()["error"]

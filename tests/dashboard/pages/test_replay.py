@@ -15,7 +15,7 @@ LARGE = 2**64 + 1
 
 @pytest.fixture(scope="module", autouse=True)
 def events(module_store):
-    long = [call("long", f"{n:04}", ago=3000 - n / 10, args={"n": n}) for n in range(5000)]
+    long = [call("long", f"{n:04}", ago=600 - n / 10, args={"n": n}) for n in range(5000)]
     long[4000] |= {"status": "error", "error": "Order not found"}
     rejected = {"message": "bad id", "http_status": 422}
     marked = [
@@ -42,12 +42,14 @@ def test_a_long_task_opens_on_its_failure_and_steps_by_key_and_button(open_tab, 
     expect(arguments).to_contain_text("4001")
     expect(page).to_have_url(f"{site}/task?task_id=long&call_id=4001")
 
+    page.get_by_text("Raw events").click()
     top = selected.bounding_box()["y"]
     ingest(module_store, [call("long", "5000", ago=1)])
     page.clock.fast_forward(121_000)
     expect(page.get_by_role("heading", name="5,001 calls")).to_be_visible()
     expect(selected).to_contain_text("4002")
     expect(arguments).to_contain_text("4001")
+    expect(page.get_by_label("event", exact=True)).to_be_visible()
     assert selected.bounding_box()["y"] == top
 
 
@@ -74,7 +76,12 @@ def test_what_is_not_as_it_was_is_marked_and_integers_keep_their_digits(open_tab
 def test_run_again_is_offered_for_reads_alone_and_runs_only_on_a_click(open_tab, module_store):
     asked = []
     found = [{"path": "result.id", "before": LARGE, "after": None}]
-    outcomes = {"outcome_before": "failure", "outcome_after": "success"}
+    outcomes = {
+        "outcome_before": "failure",
+        "outcome_after": "success",
+        "task_id": "new",
+        "call_id": "1",
+    }
     answers = [outcomes | {"same": False, "differences": found}, {"refused": "It was cut."}]
 
     def run_again(task_id, call_id):

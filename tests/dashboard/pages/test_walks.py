@@ -1,7 +1,10 @@
 """The four questions, each in three clicks, on a real server: with the demo, and with an import."""
 
 import csv
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -78,8 +81,11 @@ def test_the_demo_shows_a_badly_described_tool_and_exports_its_failures(open_tab
 def test_an_empty_install_fills_with_an_import_and_answers_on_it(open_tab, tmp_path):
     chats = needs.shared("data/chat")
     with Server(tmp_path) as server:
+        server.send([{"tool": "ping", "call_id": "1", "started_at": "2026-01-01T10:00:00"}])
+        server.settle()
         page = open_tab(server.url)
         expect(page.get_by_role("heading", name="Send your first call")).to_be_visible()
+        expect(page.locator(".notice")).to_contain_text(re.compile("Rejected so far.*zone"))
         expect(page.get_by_label("Post an event", exact=True)).to_contain_text(server.url)
 
         assert server.cli("import", chats / "tau-airline-gpt-4o.json.gz").returncode == 0
@@ -124,12 +130,19 @@ def test_an_empty_install_fills_with_an_import_and_answers_on_it(open_tab, tmp_p
         page.close()
 
 
-def test_signing_out_returns_to_the_sign_in_page(open_tab, tmp_path):
+def test_the_empty_pages_examples_work_and_signing_out_ends_the_session(open_tab, tmp_path):
     tokens = {"TOOLPROOF_READ_TOKEN": "r" * 32, "TOOLPROOF_INGEST_TOKEN": "i" * 32}
     with Server(tmp_path, env=tokens) as server:
-        page = open_tab(f"{server.url}/query")
+        page = open_tab(server.url)
         page.locator("[name=token]").fill("r" * 32)
         page.keyboard.press("Enter")
-        expect(region(page, "Ready queries")).to_be_visible()
+        needs.program("curl")
+        for way, runner in (("Record from Python", sys.executable), ("Post an event", "sh")):
+            example = page.get_by_label(way, exact=True).inner_text()
+            subprocess.run([runner, "-c", example], env=os.environ | tokens, check=True)
+        wait_until(lambda: len(server.calls()) == 2, what="both calls")
+        page.reload()
+        expect(page.locator(".health")).to_contain_text("2 finished calls")
+
         page.get_by_role("button", name="Sign out").click()
         expect(page).to_have_url(f"{server.url}/login")
