@@ -87,7 +87,7 @@ def time_ingest(server: Server, requests: Sequence[bytes], calls: int, **how: ob
     before = count_calls(server)
     started = time.perf_counter()
     post_all(server.port, requests, **how)
-    server.settle()
+    server.settle(900)
     seconds = time.perf_counter() - started
     assert count_calls(server) == before + calls
     return seconds

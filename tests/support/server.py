@@ -88,8 +88,8 @@ class Server:
         headers = self._bearer("TOOLPROOF_INGEST_TOKEN")
         return self.http.post("/v1/events", content=b"\n".join(lines), headers=headers)
 
-    def settle(self):
-        wait_until(lambda: self.http.get("/api/status").json()["lag"] == 0, what="lag 0")
+    def settle(self, timeout_s=60):
+        wait_until(lambda: self.http.get("/api/status").json()["lag"] == 0, timeout_s, "lag 0")
 
     def calls(self, **filters):
         """Every matching call, oldest first, once all that was sent shows."""
