@@ -105,6 +105,12 @@ class Server:
     def cli(self, *args, **options):
         return run_cli(*args, cwd=self.folder, env=self.env, **options)
 
+    def run_python(self, code):
+        """Run an agent that records to this server."""
+        subprocess.run(
+            [sys.executable, "-c", code], cwd=self.folder, env=os.environ | self.env, check=True
+        )
+
     def _bearer(self, name):
         return {"Authorization": f"Bearer {self.env[name]}"} if name in self.env else {}
 
