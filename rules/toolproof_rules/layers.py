@@ -47,14 +47,17 @@ class Layers:
         self._longest_us = 0
         # Most tasks have no span that is akin to another. Until one has, spans only wait here.
         self._unsorted: list[_Layer] | None = []
+        self._early: list[SpanElsewhere] = []  # These wait too, and most traces get no call.
         self._taken = set(plain)  # The ids of calls and of spans.
         self._kin: set[str] = set()  # For each span, "<" or ">", its id or its parent's, its tool.
 
     def __len__(self) -> int:
-        return len(self._spans) + len(self._unsorted or ())
+        return len(self._spans) + len(self._unsorted or ()) + len(self._early) // 2
 
     def add(self, call: Call) -> Changes:
         """Returns what now stands under each call id that this may have changed."""
+        while self._early:
+            self._add(_elsewhere(self._early.pop()))
         row = call.row
         if call.span:
             return self._add(_layer(call.span, row.tool, row.started_us, call.ended_us, call))
@@ -65,7 +68,10 @@ class Layers:
         return {row.call_id: self._standing(row.call_id)}
 
     def add_elsewhere(self, span: SpanElsewhere) -> Changes:
-        return self._add(_layer(span.span, span.tool, span.started_us, span.ended_us, None))
+        if self._unsorted == [] and not self._plain:
+            self._early.append(span)
+            return {}
+        return self._add(_elsewhere(span))
 
     def _add(self, layer: _Layer) -> Changes:
         if self._unsorted is not None and not layer.mcp:
@@ -218,6 +224,10 @@ class Layers:
 
 def _layer(span: Span, tool: str, started_us: int, ended_us: int, call: Call | None) -> _Layer:
     return _Layer(started_us, span.mcp, -ended_us, span.id, span.parent, tool, call)
+
+
+def _elsewhere(span: SpanElsewhere) -> _Layer:
+    return _layer(span.span, span.tool, span.started_us, span.ended_us, None)
 
 
 def _start(layer: _Layer) -> int:

@@ -1,5 +1,6 @@
 """From one encoded event to its type."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw, Struct, ValidationError, structs
@@ -9,7 +10,15 @@ from toolproof_schema.events import CallEvent, Event, ReadbackEvent, ToolEvent, 
 
 
 class _PlainCall(CallEvent, tag="call", forbid_unknown_fields=True):
-    """Nearly every event is one of these, and takes a single pass."""
+    """Nearly every event is one of these three, and takes a single pass."""
+
+
+class _PlainReadback(ReadbackEvent, tag="readback", forbid_unknown_fields=True):
+    pass
+
+
+class _PlainTrace(TraceEvent, tag="trace", forbid_unknown_fields=True):
+    pass
 
 
 _TYPES: dict[str, type[Struct]] = {
@@ -26,6 +35,7 @@ _DECODERS: dict[str, Decoder[Any]] = {name: Decoder(kind) for name, kind in _TYP
 _NONE_UNKNOWN: dict[str, Raw] = {}
 
 _decode_plain_call = Decoder(_PlainCall).decode
+_decode_plain: Callable[[bytes], Event] = Decoder(_PlainCall | _PlainReadback | _PlainTrace).decode
 _decode_name = Decoder(str).decode
 decode_fields = Decoder(dict[str, Raw]).decode
 
@@ -33,6 +43,8 @@ decode_fields = Decoder(dict[str, Raw]).decode
 def decode_event(line: bytes) -> tuple[Event, dict[str, Raw]]:
     """Return the event and its unknown fields. Raises `msgspec.DecodeError`."""
     try:
+        if line.startswith(b'{"type"'):
+            return _decode_plain(line), _NONE_UNKNOWN
         return _decode_plain_call(line), _NONE_UNKNOWN
     except ValidationError:
         fields = decode_fields(line)
