@@ -20,7 +20,8 @@ _MOST_ARGUMENTS = 500
 
 _NAMES_OF_DAYS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 # In order: a marker; names with digits that say what went wrong, which are kept; a URL after its
-# host; a request's id; paths; an address; a day or month; a word with a digit; a prefixed id.
+# host; a request's id; paths; a commit with its subject; an address; a day or month; a word with
+# a digit; a prefixed id.
 _PARTICULARS = LazyPattern(
     rf"""(?ax) \[REDACTED:\w+:\w+\]
     | (?<![\w-]) (?:
@@ -32,12 +33,19 @@ _PARTICULARS = LazyPattern(
           ['"]?[:=][ ]?['"\[]?(?=\S{{8}}) ) [\w!-]+
       | (?:~|\.\.?|/(?:home|root|tmp|Users|var|usr|app|etc|opt|mnt|data|work\w*))/[\w./@+-]*[\w/]
       | (?:[\w.@+-]{{0,64}}+/){{1,30}}+[\w.@+-]{{0,128}}\.[A-Za-z]{{1,5}}\b
+      | (?<=['"‘`])[\w.@+-]{{1,64}}+/[\w./@+-]*+(?=['"’`])
+      | [0-9a-f]{{7,12}}\.\.\.[ ].*
       | [A-Z]:\\[\w\\.-]+
       | [\w.+-]{{1,64}}+@[\w-]+\.[\w.-]*\w
       | (?:{_NAMES_OF_DAYS})[a-z]{{0,6}}(?=,?[ ](?:\d|<\*>|(?:{_NAMES_OF_DAYS})))
       | [$\#]?[A-Za-z_-]*+\d[\w-]*+(?:[ ][AP]M\b)?
       | [a-z]{{2,8}}_(?=[a-z]*[A-Z][A-Za-z]*[A-Z])[A-Za-z]{{12,}}
     )"""
+)
+# The status, which the cause gives anyway, or a compiler's place in a file.
+_OPENING = LazyPattern(
+    r"(?i)(?:http(?:/[\d.]+| error| status)? |error code:? )?(?P<status>\d{3})(?:[ :-]+|$)"
+    r"|[\w./-]+(?:\(\d+,\d+\)|:\d+:\d+): "
 )
 _SEVERAL = LazyPattern(r"""<\*>(?:['"]?[ ,.:/+-]{0,2}['"]?<\*>)+""")
 _NAMES_A_FIELD = LazyPattern(r"(?i)(?:missing|required)(?: \w+){0,2}:? ['\"`]?$")
@@ -54,7 +62,7 @@ _COMMON_WORDS = word_set("""a an the is are was be to of in on at by for from wi
 def cause_of(error: ErrorInfo, error_class: str, args: object) -> str:
     """`args` is the call's decoded arguments. Their values are masked in the message."""
     line, inner_type, stated = _read(shortened(error.message))
-    masked = _mask_particulars(_mask_arguments(line, args) if args else line)
+    masked = _mask_particulars(_mask_arguments(line, args) if args else line, stated)
     kind = " ".join((error.type or inner_type)[:80].split())
     status = error.http_status or stated
     parts = (error_class, status and f"HTTP {status}", not line.startswith(kind) and kind, masked)
@@ -67,15 +75,21 @@ def _read(message: str) -> tuple[str, str, int | None]:
     """The line to show, and the type and status that the message holds."""
     if value := decode_printed(message):
         inner = describe(value)
-        return gist(inner.message)[:_READ_CHARACTERS], inner.type, inner.http_status
-    return gist(message)[:_READ_CHARACTERS], "", stated_status(message)
+    else:
+        inner = ErrorInfo(message, "", stated_status(message))
+    line = gist(inner.message)[:_READ_CHARACTERS]
+    opening = _OPENING.match(line)
+    if opening and opening["status"] in (None, str(inner.http_status)):
+        line = line[opening.end() :]
+    return line, inner.type, inner.http_status
 
 
 @lru_cache(maxsize=1024)
-def _mask_particulars(line: str) -> str:
+def _mask_particulars(line: str, status: int | None) -> str:
     line = _PARTICULARS.sub(
         lambda found: (
             found["kept"]
+            or (found[0] == str(status) and found[0])
             or (found["host"] and f"{found['host']}/{MASK}")
             or f"{found['label'] or ''}{MASK}"
         ),

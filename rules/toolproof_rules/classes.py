@@ -13,7 +13,11 @@ _RATE_LIMIT = SIGNALS.index(RATE_LIMIT)
 _BROKEN_RULE = SIGNALS.index(BROKEN_RULE)
 
 # Addresses and quoted names, whose words are not the error's own: "'timeout.log' not found".
-_QUOTED = LazyPattern(r"""(?<!\w)(?:\w++://[^\s"']+|/[\w./-]+|'[\w./-]+'|"[\w./-]+"|`[\w./-]+`)""")
+# A lock file's name does tell what went wrong.
+_QUOTED = LazyPattern(
+    r"""(?<!\w)(?![\w./'-]{0,200}\.lock\b)"""
+    r"""(?:\w++://[^\s"']+|/[\w./-]+|'[\w./-]+'|"[\w./-]+"|`[\w./-]+`)"""
+)
 _PASSWORD_FIELD = LazyPattern(r"""<input[^<>]{0,200}type=["']?password""")
 
 
@@ -32,6 +36,8 @@ def _classify(message: str, kind: str, status: int | None) -> tuple[ErrorClass, 
     if status in STATUSES:
         return STATUSES[status], f"HTTP {status}"
     line = gist(message)
+    if " " not in line:  # A bare code, such as no_permission, is read as words.
+        line = line.replace("_", " ")
     found = _signals_in(f"{kind}\n{_QUOTED.sub('x', line)}".strip())
     if not found and "Traceback" not in message:  # A traceback's other lines are source code.
         is_output = "\n" in message and not message.startswith(("{", "["))

@@ -40,6 +40,8 @@ _NOUNS_OF_READING = word_set(
 _OPEN_VERBS = frozenset({"run", "execute", "exec", "call", "invoke", "do", "manage", "handle"})
 # Creating one of these puts it before other people.
 _SEEN_OUTSIDE = frozenset({"comment", "reply", "tweet", "payment", "refund", "charge", "payout"})
+# A transfer to one of these hands over the conversation, and moves no money.
+_TAKERS_OVER = word_set("agent agents human assistant operator supervisor specialist support")
 _JOINERS = frozenset({"and", "or", "then"})
 _RISK: list[Domain] = ["compute", "read", "write", "communicate"]
 
@@ -80,6 +82,8 @@ def _guess(words: list[str]) -> Domain | None:
         verb = verbs[-1]  # "list_item_delete"
     if verb in ("create", "add", "submit") and _SEEN_OUTSIDE.intersection(words[-1:]):
         return "communicate"
+    if verb in ("transfer", "escalate") and "to" in words and _TAKERS_OVER.intersection(words):
+        return None
     if words in (["add"], ["add", "numbers"]):
         return "compute"
     if verb == "query" and "sql" in words:

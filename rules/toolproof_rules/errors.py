@@ -15,8 +15,10 @@ from toolproof_schema.events import ErrorClass, ErrorInfo
 
 # Keys as `fields_of` gives them, the most telling first.
 MESSAGE_KEYS = (
+    *("submsg", "errcodedes"),  # Alipay's and WeChat Pay's own words, beside a general message.
     *("message", "msg", "errmsg", "errormessage", "errormsg", "errordescription", "usermessage"),
     *("statusmessage", "statusmsg", "retmsg", "detail", "reason", "failurereason", "stderr"),
+    *("returnmsg", "errmessage"),
 )
 STATUS_KEYS = ("httpstatus", "statuscode", "httpstatuscode", "httpcode", "status")
 CODE_KEYS = (
@@ -35,7 +37,7 @@ _WAIT_KEYS = ("retryafters", "retryafter", "retryafterseconds", "retryafterms")
 _CLASSES = get_args(ErrorClass)
 _INNER_KEYS = ("error", "err", "errors", "exception", "fault", "body", "response", "cause")
 _LAST_RESORT_KEYS = ("title", "description", "details", "info", "text", "statustext", "stack")
-_TYPE_KEYS = ("errortype", *CODE_KEYS, "type", "name", "status", "class")
+_TYPE_KEYS = ("errortype", "subcode", *CODE_KEYS, "type", "name", "status", "class")
 _EMPTY_TYPES = frozenset({"", "error", "fail", "failed", "failure", "text", "about:blank", "0"})
 
 _MOST_CACHED_KEYS = 32
@@ -108,6 +110,8 @@ def _describe_object(value: dict[str, Any], depth: int) -> ErrorInfo:
     if held := first_of(fields, _INNER_KEYS):
         parsed = decode_printed(held) if isinstance(held, str) else None
         inner = describe(parsed or held, depth + 1)
+    if first_of(fields, MESSAGE_KEYS) and isinstance(held, dict) and inner.message == _shown(held):
+        inner = ErrorInfo()  # It holds only ids and links.
     said = first_of(fields, MESSAGE_KEYS)
     if not said and not inner.message:
         said = first_of(fields, _LAST_RESORT_KEYS)

@@ -5,7 +5,10 @@ from msgspec import Raw, Struct, structs
 from toolproof_rules.arguments import decode_args
 from toolproof_rules.causes import cause_of
 from toolproof_rules.classes import classify
-from toolproof_rules.errors import read_error
+from toolproof_rules.errors import describe, read_error
+from toolproof_rules.loose_json import decode_json
+from toolproof_rules.messages import gist
+from toolproof_rules.results.reader import texts_of
 from toolproof_schema.events import CallEvent, ErrorInfo, ResultReading
 
 PREVIEW_CHARACTERS = 200
@@ -30,13 +33,10 @@ READBACK_FAILED = Failure(
 
 def error_in_text(result: Raw) -> ErrorInfo:
     """For a call that is known to have failed, the result is the message."""
-    value = decode_args(result)
-    blocks = value.get("content", value) if isinstance(value, dict) else value
-    if isinstance(blocks, list) and all(isinstance(block, dict) for block in blocks):
-        blocks = "\n".join(str(block.get("text", "")) for block in blocks).strip() or None
-    if isinstance(blocks, str):
-        return ErrorInfo(blocks)
-    return ErrorInfo("" if value is None else bytes(result).decode())
+    value = decode_json(result)
+    content = value.get("content", value) if isinstance(value, dict) else value
+    text = content if isinstance(content, str) else "\n".join(texts_of(content)).strip()
+    return describe(text or value)
 
 
 def find_failure(event: CallEvent, reading: ResultReading, args: bytes) -> Failure | None:
@@ -62,10 +62,16 @@ def find_failure(event: CallEvent, reading: ResultReading, args: bytes) -> Failu
         error_class,
         cause_of(error, error_class, decode_args(args) if args else None),
         f"{why}. Class {error_class}: {signal}.",
-        (error.message or error.type)[:PREVIEW_CHARACTERS],
+        _preview(error.message or error.type),
         false_success,
         error.retry_after_s,
     )
+
+
+def _preview(message: str) -> str:
+    """A command's output opens with banners and progress, so it is shown by its telling line."""
+    is_output = "\x1b" in message or (len(message) > PREVIEW_CHARACTERS and "\n" in message)
+    return (gist(message) if is_output else message)[:PREVIEW_CHARACTERS]
 
 
 def _filled(error: ErrorInfo | None, inside: ErrorInfo | None) -> ErrorInfo:

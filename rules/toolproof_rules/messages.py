@@ -15,11 +15,11 @@ REASON_PHRASES = (
 )
 _STATUS = LazyPattern(
     r"(?ai)(?:\bhttp(?:/[\d.]+| ?(?:status)?error| status| code)?|\bstatus(?:[ _]?code)?(?: of)?"
-    r"|\b(?:error|response)[ _]?code|\b(?:api ?)?error|\breturned|responded with|状态码|错误码)"
+    r"|\b(?:error|response)[ _]?code|\b(?:api ?)?error|\breturned|responded with|状态码|错误码?)"
     r"""["']?[ :：=(\[]{1,3}["']?(207|[45]\d\d)(?![\w-]|\.\d| (?:rows|items|results|bytes|ms)\b)"""
     rf"|(?<![\w.#/-])(207|[45]\d\d)\)?[ :(-]{{1,3}}(?:{REASON_PHRASES}|bad credentials)"
     rf"|(?:{REASON_PHRASES}) \(([45]\d\d)\)"
-    r"|^(40[0134]|429|50[0234]):? (?-i:[A-Z{])"
+    r"|(?:^|://\S{1,300}\s)(40[0134]|422|429|50[0234]):? (?-i:[A-Z{])"
     r"|(?:failed|error)[^:\n]{0,80}: (40[0134]|422|429|50[0234])$"
 )
 _THREE_DIGITS = LazyPattern(r"[245]\d\d(?<!\d{4})(?!\d)")
@@ -37,6 +37,7 @@ _DECORATION = LazyPattern(r"\x1b\[[0-9;?]*[A-Za-z]|</?(?:tool_use_)?error>")
 _TRACEBACK_END = LazyPattern(
     r"(?m)^[ |]*File \".*\n(?:[ |]{3,}.*\n)*+[ |]*([A-Za-z_][\w.]*(?::.*|$))"
 )
+_NODE_CAUSE = LazyPattern(r"(?m)^ +\[cause\]: (\w.*)")
 _PYDANTIC_ITEM = LazyPattern(
     r"(?m)^(?:(\S.*)\n)?  (\S.*?) [\[(]type=([\w.]+)(?:, input_value=|[;)\]])"
 )
@@ -52,7 +53,8 @@ _TELLING_LINE = LazyPattern(
 )
 _SAYS_NOTHING = LazyPattern(
     r"(?i)(?:error: )?(?:command failed with )?exit(?:ed with)? (?:code|status):? \d+\.?$"
-    r"|(?:npm )?warn|[\W_]*$|(?:at|hint:) |please fix your mistakes"
+    r"|(?:npm )?warn|[\W_]*$|(?:at|hint:) |please fix your mistakes|[│┃]|node:\S+:\d+$|throw "
+    r"|#{2,3} (?:result|error)$|error\.capturestacktrace"
 )
 # What frameworks put before a tool's own words.
 _PREAMBLE = LazyPattern(
@@ -117,6 +119,8 @@ def _fields_at_fault(text: str) -> str:
 def _telling_line(text: str) -> str:
     if 'File "' in text and (raised := _TRACEBACK_END.findall(text)):
         return str(raised[-1])
+    if "[cause]: " in text and (cause := _NODE_CAUSE.findall(text)):
+        return str(cause[-1])
     if text.startswith("<") and (title := _TITLE.search(text)):
         return title[1]
     lines = [line for line in map(str.strip, text.splitlines()) if not _SAYS_NOTHING.match(line)]

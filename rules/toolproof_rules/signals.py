@@ -37,7 +37,9 @@ def _signal(error_class: ErrorClass, meaning: str, phrases: str) -> Signal:
     return Signal(error_class, meaning, f"(?m:{joined.replace(' ', '[ _-]?')})")
 
 
-_CREDENTIAL = r"(?:api key|token|credentials?|password|signature|jwt|app secret|access key)"
+_CREDENTIAL = (
+    r"(?:api key|token|credentials?|password|signature|jwt|app secret|(?:app|access|user) key)"
+)
 
 RATE_LIMIT = _signal(
     "transient",
@@ -49,6 +51,8 @@ RATE_LIMIT = _signal(
     (?:daily|hourly|minute|usage|call|api|concurrency) (?:limit|quota);
     exceeded (?:\w+ ){0,3}quota; over query limit; too (?:fast|quickly);
     (?:lot|volume|number) of requests; limit exceeded exception; cool down; back off;
+    request rate; quota (?:\w+ ){0,2}(?:exhausted|reached); flood (?:control|wait);
+    quer(?:y|ies) over limit; qps has; 限频; (?:访问|请求|发送)(?:过|太)快; (?:请求|调用)超限;
     (?:次数|调用量|配额|额度).{0,12}(?:上限|超|用完|用尽); 限流; 频繁; 频率;
     (?:请求|人数)过(?:多|快); 并发.{0,9}(?:超|限); 流控; 限速; 操作(?:过|太)快""",
 )
@@ -66,14 +70,14 @@ BROKEN_RULE = _signal(
     out of (?:range|stock|bounds); (?:not|n't) (?:match|add up); mismatch; constraint; violat;
     precondition; syntax error; (?:parse|parsing|decode) error; (?:not|to) (?:parse|convert);
     (?:is|not) a directory; \beexist; file exists;
-    unknown (?:field|option|key|flag|time zone|format|type|operat|action|unit|currency|language
-        |value|property|command|mode);
+    unknown (?:argument|param|field|option|key|flag|time zone|format|type|operat|action|unit
+        |currency|language|value|property|command|mode);
     (?:greater|less|larger|smaller|higher|lower|later|earlier|more|longer|shorter) than;
     \bis (?:before|after|below|above|outside|past|over)\b;
     not (?:applicable|refundable|accepted|editable|cancell?able|possible|recognized|an? \b
         |empty|active); ineligible; overlap; incorrect; wrong (?:type|format|number|value);
     \b(?:is|are) (?:booked|taken|occupied|closed|full|locked|frozen|archived|read only|reserved
-        |in use)\b; (?:minimum|maximum)\b; limit (?:of|reached);
+        |in use|paused|disabled)\b; (?:minimum|maximum)\b; limit (?:of|reached);
     please (?:provide|specify|enter|use|choose);
     no \w+ (?:provided|specified|given|left|available); needs? to be; \bbad (?:value|format);
     unrecognized; ambiguous; \bconflict; declined; sold out; fully booked; (?:has|have) expired;
@@ -93,9 +97,17 @@ BROKEN_RULE = _signal(
     \bnot (?:yet|open|pending|delivered|verified|enabled|mergeable); in the future;
     \bunavailable (?:on|for|in|at)\b;
     can(?:not|'t) (?:cancel|modify|change|book|refund|return|exchange|transfer|delete|update
-        |edit|assign|add|remove|merge|use|set|query|schedule);
+        |move|copy|send|edit|assign|add|remove|merge|use|set|query|schedule);
     (?:unable to|not) (?:cast|coerce|deserialize|unmarshal); over draft; overdrawn; precedes;
     \bwould (?:exceed|take|leave|make|result|create|overwrite); below zero;
+    unterminated; unmatched; unbalanced; unclosed; condition(?:al)? (?:check|request) fail;
+    \bbut \d+ (?:\w+ )?(?:were|was|given); can only; may (?:not|only); \bbad \w; mandatory;
+    param(?:eter)? err; \bzero (?:size|amount|quantity); format error; out of limit;
+    not in channel; stale element; not interactable; is archived; \bnot (?:mutable|writable);
+    ^no \w+$; \btaken\b; \bin use; ^cant; ^require\b; ^empty\b; truncated for; non fast forward;
+    (?:n't|not) have an? \b; nothing to \w; no \w+ between; please confirm; were rejected;
+    不够; 敏感; 状态(?:异常|错误); (?:号|号码|额|日期|时间|类型|名称|地址)错误;
+    是空的; 太(?:长|大|多|短|小); 过(?:大|多|短|小); 不对; 不规范;
     不能; 不可; 不允许; 不支持; 不合法; 非法; 无效; 必须; 必填; 缺少; 不足; 已存在; 重复; 超过;
     超出; 格式; 不正确; 不匹配; 不符合; 不得; 只能; 仅支持; 最多; 至少; 已过期; 已被;
     请(?:输入|提供|填写|选择); 冲突; 有误; 过长; 已.{0,18}无法; 售罄; 已满;
@@ -128,6 +140,7 @@ SIGNALS = [
         (?:one or more|several) (?:items|records|rows|entries|messages|files
             |recipients) (?:failed|could not);
         \b(?:the rest|others|remaining \w+) (?:were|was|failed|succeeded);
+        \bonly the first \d; \b[1-9]\d* \w+ were not \w+.{0,20}\b[1-9]\d* \w+ed\b;
         部分.{0,18}(?:失败|成功); 成功.{0,30}失败(?:：|:)? [1-9];
         成功.{0,30}[1-9]\d* (?:条|个|项)失败; 失败.{0,30}(?:其余|其他|剩余);
         \d (?:条|个|项).{0,18}失败""",
@@ -141,12 +154,16 @@ SIGNALS = [
     _signal(
         "validation",
         "the arguments do not fit the schema",
-        r"""validation (?:error|failed|exception); -32602; -32700; zod error; required property;
+        r"""validation (?:error|failed|exception); failed validation;
+        -32602; -32700; zod error; required property;
         invalid (?:param|argument|input|json|type|enum); unexpected keyword;
         unrecognized (?:key|arg); required (?:positional|keyword); additional propert;
         is not of type; is not one of; multiple values for; takes \d+ positional; sql syntax;
+        ^parse error;
         (?:no such|undefined|unknown|referenced) column;
         missing (?:\w+ )?(?:field|param|argument|propert); field required;
+        (?:param|argument|field|input)\w* (?:is|are|was|were) (?:missing|not (?:present|provided));
+        (?:message|payload|body|entity) (?:is )?(?:larger than|too large);
         (?:timeout|password|token)\W? (?:must|should) (?:be|have|contain) (?:an? \b|at |less
             |greater|between|positive);
         参数.{0,45}(?:错误|无效|不合法|非法|缺失|有误|不正确|为空);
@@ -171,15 +188,18 @@ SIGNALS = [
         rf"""unauthori[sz]ed; unauthenticated; forbidden; \bnot auth(?:ed|ori[sz]ed|enticated);
         authenticat\w+ (?:fail|error|required|exception|is required);
         requires? (?:auth|log in|admin); \bauth(?:orization)? (?:fail|error|required|header);
-        (?:failed|unable) to authenticate; (?:permission|access) (?:is )?(?:denied|error);
+        (?:(?:failed|unable) to|could not|cannot) auth;
+        (?:permission|access) (?:is )?(?:denied|error);
         \beacces\b; \beperm\b; operation not permitted;
-        (?:insufficient|missing|lacks?|\bno\b|required|requested) (?:\w+ )?(?:permission
+        (?:insufficient|missing|lack(?:s| of)?|\bno\b|required|requested) (?:\w+ )?(?:permission
             |privilege|scope); (?:n't|not) have (?:\w+ )?(?:permission|access);
-        not accessible by; not allowed to (?:access|perform);
+        not accessible by; missing access; not allowed to (?:access|perform);
         (?:invalid|expired|bad|incorrect|missing|revoked|wrong
             |\bno\b)\W? (?:\w+ ){{0,2}}{_CREDENTIAL}(?:\b|error|exception);
         {_CREDENTIAL} (?:\w+ ){{0,2}}(?:expired|invalid|revoked|missing|not (?:valid|set
-            |provided|configured|match)); api key\b.{{0,30}}(?:required|not (?:found|set));
+            |provided|configured|match|exist)); \bsign (?:not match|error|check|invalid);
+        read only (?:database|mode|transaction|access);
+        api key\b.{{0,30}}(?:required|not (?:found|set));
         session (?:\w+ ){{0,2}}(?:expired|ended|invalid); (?:invalid|expired) session;
         (?:jwt|token) malformed; only (?:\w+ )?(?:admin|owner)\w* (?:can|may);
         (?:admin\w*|owner|write|root) (?:access|rights|role|privileges?) (?:is
@@ -199,22 +219,28 @@ SIGNALS = [
         (?:ip|account|user|key|app|client) (?:\S+ ){{0,3}}(?:blocked|banned|locked out|revoked);
         access (?:\w+ ){{0,2}}(?:restricted|blocked|revoked|not allowed);
         not (?:permitted|entitled) to; (?:not|n't) have sufficient (?:perm|priv|access);
-        credit balance; (?:token|signature|jwt) verification; not a (?:member|collaborator);
-        \b(?:sso|saml)\b; authorization is;
+        credit balance; \b402\b.{0, 60}insufficient; insufficient credits;
+        (?:token|signature|jwt) verification; not a (?:member|collaborator);
+        \b(?:sso|saml)\b; restricted action; invalid (?:access key|log in);
+        (?:key|token) (?:has been|is|was) (?:disabled|revoked|deleted); password not accepted;
+        row level security; host key verification; access not configured; enable javascript;
+        (?:认证|凭据|授权).{{0,6}}(?:过期|失效|无效); 验证码错误; authorization is;
         未授权; 无权; (?:没有|未|缺少|无).{{0,24}}权限; 权限不足; 暂无权限;
         (?:认证|鉴权|授权|身份验证|签名验证)失败; 未登(?:录|陆);
         登(?:录|陆).{{0,12}}(?:失效|过期|超时|失败); 请.{{0,9}}登录; 拒绝访问; 禁止访问;
-        访问被拒; 签名(?:错误|无效);
+        访问被拒; 签名.{0, 6}(?:错误|无效|失败|不匹配|不正确); 验签;
+        权限.{0, 6}(?:失败|错误|不够);
+        \b(?:ak|key|secret) (?:有误|非法|不存在);
         (?:token|key|令牌|密钥|凭证|密码|会话).{{0,9}}(?:无效|过期|失效|错误|不正确);
         无效的? (?:token|令牌|密钥|api);
         (?:账号|账户|帐号|用户|应用).{{0,12}}(?:禁用|封禁|冻结|锁定|停用|欠费); 白名单; 未开通;
-        重新(?:登录|授权); 需要(?:登录|授权)""",
+        非法访问; 风控; 重新(?:登录|授权); 需要(?:登录|授权)""",
     ),
     _signal(
         "transient",
         "the work was rolled back, or never began",
         r"""deadlock; lock wait; database is locked; could not serialize;
-        pool (?:is )?(?:exhausted|timeout); index\.lock;
+        pool (?:is )?(?:exhausted|timeout); \.lock'?: file exists; write conflict;
         死锁""",
     ),
     _signal(
@@ -224,7 +250,8 @@ SIGNALS = [
         connection (?:was )?(?:reset|aborted|closed|lost|terminated|dropped);
         econn(?:reset|aborted); \bepipe\b; broken pipe; socket hang up;
         (?:remote|server) disconnected; closed (?:the )?connection; lost connection; gone away;
-        incomplete read; unexpected eof$;
+        incomplete read; unexpected eof$; transfer closed; no data received;
+        not get (?:any|a) response;
         (?:no|empty) (?:response|reply) (?:received|from|within); (?:not|n't) respond;
         premature close; other side closed; (?:status|outcome|result) (?:is )?unknown;
         may (?:or may not )?have (?:been|succeeded); took too long;
@@ -235,7 +262,8 @@ SIGNALS = [
         still (?:running|waiting|processing) after;
         (?:not|n't) (?:finish|complete|return|answer|reply) (?:in|within);
         (?:not|n't) (?:confirm|determine|tell|know) (?:whether|if); reset by peer; stream reset;
-        transport closed;
+        transport closed; forcibly closed; rst stream; closed the stream; err empty response;
+        (?:operation|request) was aborted; context cancell?ed; by deadline; 连接已?关闭; 未响应;
         超时; 连接.{0,9}(?:重置|中断|断开); (?:结果|状态)未知; 无响应; 等待.{0,12}超过;
         (?:未|没有)收到(?:响应|回复|应答); 无法确认""",
     ),
@@ -251,7 +279,7 @@ SIGNALS = [
         (?:failed to|unable to|could not|couldn't|cannot|can't) (?:connect|establish|reach
             |resolve host); name resolution; name (?:or service )?not (?:known|resolved);
         getaddrinfo; no such host; unknown host; no route to host; no healthy upstream;
-        max retries exceeded; (?:under|for) maintenance; at capacity;
+        max(?:imum)? retr(?:ies|y attempts); (?:under|for) maintenance; at capacity;
         temporar(?:y|ily) (?:fail|error|unable|down|disabled|blocked);
         \bis (?:currently |still )?(?:loading|restarting|initializing|warming|waking|starting);
         circuit (?:breaker|open); net::err (?:internet|name|network|connection|proxy|address);
@@ -264,9 +292,13 @@ SIGNALS = [
         no (?:\w+ )?(?:broker|server|node|host|instance|replica|worker|connection|endpoint
             |channel)s? (?:are |is )?available; (?:get|acquire|obtain) (?:\w+ )?lock;
         (?:held|locked|used) by another;
-        (?:api|site|database|system|model|gateway|cluster) (?:is )?(?:unavailable|down|busy)\b;
+        (?:api|site|database|system|model|gateway|cluster|dependency|provider|host
+            |endpoint) (?:is )?(?:unavailable|down|busy)\b;
         (?:service|server) (?:is )?not (?:available|running); handshake fail; \bdns\b; transient;
-        \bretryable; server (?:had|encountered) an error;
+        too busy; not connected; no connection could; pool is full; leader not available;
+        \bcontention; insufficient (?:\w+ )?capacity; another \w+ is (?:in progress|running);
+        (?:系统|服务器?)忙;
+        \bis retryable; retryable (?:error|exception); server (?:had|encountered) an error;
         繁忙; 稍(?:后|候); 服务.{0,12}(?:不可用|异常|错误); 网络.{0,6}(?:异常|错误);
         连接.{0,6}(?:失败|拒绝); 无法连接; 维护中; 开小差; 负载; 过载; 拥挤; 暂时(?:无法|不可);
         暂不可用; 请重试; 宕机; 升级中""",
@@ -274,7 +306,7 @@ SIGNALS = [
     _signal(
         "other",
         "a fault in code or in its machine",
-        r"""\berror ts\d; error\[e\d;
+        r"""\berror ts\d; error\[e\d; :\d+:\d+: (?:fatal )?error:;
         \b(?:attribute|name|index|assertion|recursion|memory|reference|import)error; nonetype;
         null pointer; nil pointer; cannot read propert; is not a function; out of memory;
         cannot allocate; no space left; segmentation fault; merge conflict; could not apply;
@@ -301,11 +333,16 @@ SIGNALS = [
         matched no; is not (?:defined|registered) in; resource missing;
         unknown (?:user|channel|revision|resource|table|database|id|model|city|location|symbol
             |repo); no (?:record|trace|entry|data) (?:of|for); \b(?:is|are) gone;
-        (?:manifest|blob|name) unknown;
+        (?:manifest|blob|name) unknown; no rule to make; not appear to be a git; missing script;
+        no rows; (?:file|record|document|page|object|item) (?:is )?(?:missing|absent|deleted)$;
+        (?:video|content|page|post) unavailable; invalid object name; unknown (?:collection|bucket
+            |queue|topic|index|entity); (?:无|没有)(?:相关|任何)?(?:结果|数据|记录);
+        未知的?(?:城市|用户|工具|地点);
         (?:not|n't) (?:\w+ )?in (?:the |our |this )?(?:database|system|registry|index|catalog
             |records);
         unknown (?:message|member|guild|order|customer|account|product|file|project|job|task
-            |session|ticker|package|recipient); nothing (?:found|matches|at)\b; delisted;
+            |session|ticker|package|recipient|role|application|webhook);
+        nothing (?:found|matches|at)\b; delisted;
         \b(?:zero|0) (?:results|rows|matches); never existed; no result; is unknown to;
         没有(?:这个|该|此|对应); 无此; 已下架; 未能找到; 不存在; 未找到; 找不到; 没有?找到;
         未查询?到; 查无; 已被?删除; (?:查|搜|搜索|检索|获取|匹配)不到;
@@ -316,6 +353,6 @@ SIGNALS = [
     _signal(
         "transient",
         "an internal error",
-        r"(?:internal|system|backend|upstream) (?:service )?error; (?:系统|内部)(?:错误|异常)",
+        r"""(?:internal|system|backend|upstream) (?:service )?error; (?:系统|内部)(?:错误|异常)""",
     ),
 ]

@@ -60,6 +60,20 @@ def test_the_exit_code_follows_fail_on(tmp_path):
     assert "[red]find\\x1b[2J_city" in usual.stdout
 
 
+def test_a_warning_about_many_tools_is_given_once(tmp_path):
+    things = ["order", "ticket", "user", "invoice", "note", "team"]
+    tools = [
+        {**MCP, "name": f"create_{each}", "description": f"Opens a {each}."} for each in things
+    ]
+    path = tmp_path / "tools.json"
+    path.write_text(json.dumps(tools))
+
+    shown = run_cli("lint", path, cwd=tmp_path).stdout
+
+    assert shown.count("[no_idempotency_key]") == 1
+    assert ", ".join(each["name"] for each in tools) in shown
+
+
 def test_public_catalogs_are_read_whole(tmp_path):
     done = run_cli("lint", *needs.shared("data/tools").iterdir(), "--json", cwd=tmp_path)
     report = json.loads(done.stdout)

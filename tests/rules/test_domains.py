@@ -6,8 +6,9 @@ NAMES = {
     "read": "get_user listIssues Read WebFetch mcp__post__get_page book_search order_details",
     "compute": "calculate think convert_time add",
     "write": "book_reservation Edit issue_write get_or_create_user mark_all_read post_delete",
-    "communicate": "send_email slack.postMessage add_issue_comment create_and_send_invoice refund",
-    None: "Bash run_query execute_sql exchange_rate weather 查询 __",
+    "communicate": "send_email slack.postMessage add_issue_comment create_and_send_invoice refund"
+    " transfer_to_savings",
+    None: "Bash run_query execute_sql transfer_to_agent exchange_rate weather 查询 __",
 }
 
 

@@ -2,11 +2,13 @@ import gzip
 import json
 
 import pytest
+from msgspec import Raw
 
 from tests.support import needs
 from toolproof_rules.causes import cause_of
 from toolproof_rules.classes import classify
 from toolproof_rules.errors import read_error
+from toolproof_rules.failures import error_in_text
 from toolproof_schema.events import ErrorInfo
 
 
@@ -71,6 +73,12 @@ def test_a_stated_status_and_wait_are_taken_from_the_message(message, status, wa
         ({"http_status": 409}, "validation"),
         ({"type": "FileNotFoundError"}, "not_found"),
         ({"code": -32602, "message": "x"}, "validation"),
+        (
+            "The following mandatory arguments are not present:\ndays\nYou could retry.",
+            "validation",
+        ),
+        ("Unable to create '/a/.git/index.lock': File exists.", "transient"),
+        ("no_permission", "auth"),
         ("File 'timeout.log' not found", "not_found"),
         ("Error executing tool get_rate_limit: no such user", "not_found"),
         ('<html><form><input name="p" type="password"></form></html>', "auth"),
@@ -145,11 +153,44 @@ def test_distinct_errors_keep_distinct_causes():
         ),
         ("Exit code 1\n> build\nmake: cannot stat it\ndone", "other: make: cannot stat it"),
         ("<html><title>Sign in</title>\n<body>", "auth: Sign in"),
+        ("HTTP 429: Too Many Requests", "transient: HTTP 429: Too Many Requests"),
+        (
+            {"http_status": 429, "message": "Too Many Requests"},
+            "transient: HTTP 429: Too Many Requests",
+        ),
+        ("Refused with status code 403", "auth: HTTP 403: Refused with status code 403"),
+        (
+            {"http_status": 404, "message": "Order 404 not found"},
+            "not_found: HTTP 404: Order <*> not found",
+        ),
+        ("src/a.ts(3,9): error TS2304: No name", "other: error TS2304: No name"),
+        ("could not apply 1a2b3c4... Add a page", "other: could not apply <*>"),
+        (
+            "ls: cannot access 'docs/': No such file",
+            "not_found: ls: cannot access '<*>': No such file",
+        ),
+        (
+            "node:internal/a:1\n  throw error;\n  ^\n\nTypeError: fetch failed\n    at b {\n"
+            "  [cause]: SocketError: other side closed",
+            "outcome_unknown: SocketError: other side closed",
+        ),
         ("word " * 100, "other: " + "word " * 38 + "wo…"),
     ],
 )
 def test_a_cause_is_the_line_that_matters(message, expected):
     assert cause(message) == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ({"content": [{"type": "text", "text": "HTTP 503"}]}, ErrorInfo("HTTP 503", "", 503)),
+        ({"message": "slow down", "status": 429}, ErrorInfo("slow down", "", 429)),
+        (None, ErrorInfo()),
+    ],
+)
+def test_a_failed_calls_result_is_read_as_its_error(result, expected):
+    assert error_in_text(Raw(json.dumps(result).encode())) == expected
 
 
 def test_five_failed_bookings_in_tau_airline_have_one_cause():

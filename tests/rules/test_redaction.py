@@ -66,6 +66,14 @@ TEXTS = [
     "the password is «hunter2».",
     "数据库密码：«Abc@1234»，请妥善保管",
     "密码是«abc12345»",
+    "machine files.example.com\n  login li\n  password «hunter2»",
+    "- name: DB_PASSWORD\n  value: «hunter22»",
+    '<add key="ApiKey" value="«abc12345»"/>',
+    "ENV MAPS_API_KEY «abc12345»",
+    "requirepass «hunter22»",
+    "echo '«hunter2»' | docker login -u li --password-stdin",
+    f"Wrong API key provided: «{RANDOM}»",
+    f"https://maps.example.com/geo?ak=«{RANDOM}»",
     '{"\\u5bc6\\u7801": "«abc123»"}',
     f"key «sk-proj-{RANDOM}» was refused",
     f"line\\n«ghp_{RANDOM}»",
@@ -112,6 +120,11 @@ LOOK_ALIKES = [
     "docker run -u 1000:1000 -p 80:80 mysql",
     '{"prompt": "Password:", "echo": false}',
     "密码：不能为空",
+    "- name: DB_PASSWORD\n  value: ${DB_PASSWORD}",
+    "Set requirepass before the first start.",
+    'echo "$TOKEN" | docker login -u li --password-stdin',
+    {"selector": "#password-error", "text": "Shorter-than-8"},
+    {"element": "Forgot password", "text": "Continue"},
     'if line == "-----BEGIN PRIVATE KEY-----":',
 ]
 
@@ -142,6 +155,17 @@ def test_a_credential_in_text_is_replaced_and_nothing_else(text):
     assert MARKER.sub("#", cleaned) == re.sub("(?s)«.*?»", "#", text)
     assert REDACTOR.redact_text(cleaned) == cleaned
     assert all(map(REDACTOR.suspects, encodings(plain(text))))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [{"selector": 'input[type="password"]'}, {"element": "Password field"}, {"label": "密码"}],
+)
+def test_what_a_browser_types_into_a_password_box_is_replaced(target):
+    args = {**target, "text": "swordfish"}
+
+    assert MARKER.fullmatch(REDACTOR.redact(args)["text"])
+    assert all(map(REDACTOR.suspects, encodings(args)))
 
 
 @pytest.mark.parametrize("text", TEXTS)

@@ -107,7 +107,7 @@ def _show_metrics(
 
 def _depths(row: dict[str, Any]) -> str:
     depths = [f"{depth}:{calls:,}" for depth, calls in row["retry_depths"].items() if depth != "0"]
-    if len(depths) > _DEPTHS:
+    if len(depths) > _DEPTHS + 1:
         depths[_DEPTHS - 1 : -1] = ["…"]
     return " ".join(depths) or "none"
 
@@ -117,11 +117,13 @@ def _show_causes(out: Console, causes: list[CauseGroup], most: int) -> None:
         out.print("\nTop causes", style="bold underline")
     for cause in causes[:most]:
         hidden = f", {cause.false_successes:,} reported as success" if cause.false_successes else ""
+        example = plain(cause.example.text)
+        adds_nothing = cause.cause.endswith(example.removeprefix("Error: "))
         _show_item(
             out,
             f"{plain(cause.tool, 60)}: {plain(cause.cause)}",
             f"{counted(cause.calls, 'call')} in {counted(cause.tasks, 'task')}{hidden}",
-            f"Example: {plain(cause.example.text)}" if cause.example.text else "",
+            "" if adds_nothing else f"Example: {example}",
             f"Next step: {cause.next_step}",
         )
     _show_rest(out, len(causes) - most, "cause")

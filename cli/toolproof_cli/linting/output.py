@@ -1,6 +1,7 @@
 """A review as text: tool by tool, then the notes, then each fix once."""
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
 from toolproof_cli.display import counted, plain
@@ -9,6 +10,8 @@ from toolproof_rules.metrics import percent
 
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "dim"}
 _NAMES_SHOWN = 6
+# One warning about this many tools is a habit of the catalog, and is given once with their names.
+_WIDESPREAD = 6
 
 
 def show(out: Console, review: Review, all_notes: bool) -> None:
@@ -16,7 +19,11 @@ def show(out: Console, review: Review, all_notes: bool) -> None:
     by_tool: dict[tuple[str, str], list[RankedFlaw]] = {}
     # Some notes hold for nearly every tool, so they are listed once and not under each.
     notes: dict[tuple[str, str], list[RankedFlaw]] = {}
+    habits = _habits(review)
+    gathered = {flaw for flaws in habits for flaw in flaws}
     for flaw in review.flaws:
+        if flaw in gathered:
+            continue
         if flaw.severity != "note" or all_notes or flaw.blamed:
             by_tool.setdefault((flaw.source, flaw.tool), []).append(flaw)
         else:
@@ -26,6 +33,13 @@ def show(out: Console, review: Review, all_notes: bool) -> None:
             by_tool.setdefault(place, [])
     for place, flaws in by_tool.items():
         _show_tool(out, *place, flaws, measured.get(place))
+    for flaws in habits:
+        first = flaws[0]
+        _show_heading(out, counted(len(flaws), "tool"), first.source)
+        _show_line(out, first.severity, first.check, first.message)
+        listed = ", ".join(plain(each.tool) for each in flaws)
+        out.print(Padding(listed, (0, 0, 0, 10), expand=False))
+        out.print()
     if notes:
         out.print("Notes (--notes lists them all)", style="bold")
         for (check, message), flaws in notes.items():
@@ -43,10 +57,22 @@ def show(out: Console, review: Review, all_notes: bool) -> None:
     out.print(f"{counted(review.tools, 'tool')}: {counts}.", style="bold")
 
 
+def _habits(review: Review) -> list[list[RankedFlaw]]:
+    alike: dict[tuple[str, str], list[RankedFlaw]] = {}
+    for flaw in review.flaws:
+        if flaw.severity == "warning" and not flaw.parameter and not flaw.validation_failure_rate:
+            alike.setdefault((flaw.source, flaw.message), []).append(flaw)
+    return [flaws for flaws in alike.values() if len(flaws) >= _WIDESPREAD]
+
+
+def _show_heading(out: Console, name: str, source: str) -> None:
+    out.print(Text.assemble((name, "bold"), (f"  ({plain(source)})", "dim")))
+
+
 def _show_tool(
     out: Console, source: str, tool: str, flaws: list[RankedFlaw], used: Measured | None
 ) -> None:
-    out.print(Text.assemble((plain(tool) or "All tools", "bold"), (f"  ({plain(source)})", "dim")))
+    _show_heading(out, plain(tool) or "All tools", source)
     if used:
         rate = percent(used.validation_failure_rate)
         blamed = ", ".join(f"{name} ({count:,})" for name, count in used.blamed_parameters.items())

@@ -17,7 +17,8 @@ _CHANNELS = word_set("r g b a")
 
 # Names that are clear with no description, because they mean the same in every API.
 _SELF_EVIDENT = word_set("""path filename filepath url uri query title name email city latitude
-    longitude text content body message description subject username limit offset keyword""")
+    longitude text content body message description subject username limit offset keyword page
+    results paths directory folder password author ms seconds""")
 
 _CHOICE_NAMES = word_set("""mode status state direction priority severity visibility operation unit
     method action""")
@@ -84,7 +85,13 @@ def _vague_name(parameter: Parameter) -> Verdict:
 def _missing_description(parameter: Parameter) -> Verdict:
     if parameter.description or "const" in parameter.schema:
         return None
-    clear = parameter.nested or "enum" in parameter.schema or _ends_with(parameter, _SELF_EVIDENT)
+    clear = (
+        parameter.nested
+        or "enum" in parameter.schema
+        or parameter.types - {"null"} == {"boolean"}
+        or _ends_with(parameter, _SELF_EVIDENT)
+        or words_of(parameter.name) == ["page", "size"]
+    )
     return (
         "note" if clear else "warning",
         "The parameter has no description.",

@@ -26,7 +26,7 @@ _SAYS_WHEN_NOT = re.compile(
 _REPEATABLE = word_set("""update set put delete remove edit modify replace upsert cancel close
     reopen archive enable disable mark star unstar lock unlock assign unassign dismiss clear reset
     rename move write save merge revoke drop subscribe unsubscribe mkdir directory kill terminate
-    change link unlink""")
+    change link unlink resolve unresolve reaction subscription reprioritize""")
 _SAYS_IDEMPOTENT = re.compile(
     r"idempoten|de-?dup|client_?(?:request_?)?(?:token|id)|request_?id|幂等", re.IGNORECASE
 )

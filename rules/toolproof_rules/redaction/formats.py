@@ -34,6 +34,10 @@ def _is_real_token(secret: str) -> bool:
     return len(set(secret[-16:])) > 1 and not in_words and not is_ssh_key_type
 
 
+def _is_no_word(secret: str) -> bool:
+    return _is_literal(secret) and len(secret) >= 6 and not _is_wordy(secret)
+
+
 class Format(NamedTuple):
     kind: str
     lead: str
@@ -62,6 +66,12 @@ def _option(program: str, option: str) -> Format:
 
 
 _PEM = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_GAP = r"(?:\s|\\+[nrt])"
+_VARIABLE = r"(?:PASSWORD|SECRET|API_KEY|SECRET_KEY|ACCESS_KEY|_TOKEN)"
+_NAMED_BEFORE_A_BLANK = (
+    rf"requirepass|masterauth|aws_secret_access_key|aws_session_token|ENV \w{{0,40}}{_VARIABLE}"
+)
+_PAIR = rf"(?:{_VARIABLE}|ApiKey|Password)(?:{QUOTE})?{_GAP}+value(?:: |=)"
 _WEBHOOKS = (
     r"hooks\.slack\.com/services/\w+/\w+/|discord(?:app)?\.com/api/webhooks/\d+/"
     r"|open-apis/bot/v2/hook/"
@@ -120,7 +130,7 @@ FORMATS = [
     _after("webhook", f"(?:{_WEBHOOKS})", r"[\w-]{16,}+"),
     _after(
         "token",
-        r"(?:[?&]|&amp;|\\u0026)(?:key|sig|X-(?:Amz|Goog)-Signature)=",
+        r"(?:[?&]|&amp;|\\u0026)(?:key|ak|sig|X-(?:Amz|Goog)-Signature)=",
         r"[\w%+=-]{20,}+",
         lambda secret: is_random(secret.replace("%", "")),
     ),
@@ -133,6 +143,26 @@ FORMATS = [
         "password",
         rf"(?:auth=|BasicAuth)\({QUOTE}",
         r"""(?:auth=|BasicAuth)\(\\*+["'][^,\n]{0,128}+, ?\\*+["']([^"'\\\n]++)""",
+    ),
+    _after("api_key", r"(?:[?&]|\\u0026)appid=", r"[0-9a-f]{32}\b"),  # OpenWeather
+    _after("api_key", r"(?i:api key provided): ", r"[\w-]{16,}+", is_random),
+    _after("secret", f"(?:{_NAMED_BEFORE_A_BLANK}) ", f"{_WORD}++", _is_no_word),
+    Format(
+        "password",
+        rf"machine \S+{_GAP}+login \S+{_GAP}+password ",
+        rf"machine \S{{1,255}}{_GAP}++login \S{{1,255}}{_GAP}++password ({_WORD}++)",
+    ),
+    # A name and its value as two fields, in Kubernetes's YAML and in XML settings.
+    Format(
+        "secret",
+        _PAIR,
+        _PAIR + _ARGUMENT,
+        lambda secret: _is_no_word(secret) and not secret.startswith("/"),
+    ),
+    Format(
+        "password",
+        r"echo [^\n|]*\|[^\n|]*--password-stdin",
+        rf"echo (?:-n )?{_ARGUMENT}[^\n|]{{0,4}}\|[^\n|]{{0,200}}--password-stdin",
     ),
     _option("mysql|mariadb", "-p"),
     _option("sshpass|docker login|mongosh", "-p "),

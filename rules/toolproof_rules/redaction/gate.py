@@ -7,11 +7,11 @@ from itertools import pairwise
 
 from toolproof_rules.redaction.assignments import leads
 from toolproof_rules.redaction.formats import FORMATS
-from toolproof_rules.redaction.names import PAGING, Names
+from toolproof_rules.redaction.names import PAGING, PASSWORD_BOX, TARGET_KEYS, Names
 from toolproof_rules.scan import PatternSet, to_utf8
 
 # Positions in the set of patterns. The formats come first, in their own order.
-NAMED, ANY_TOKEN, _ODD_ESCAPE = range(len(FORMATS), len(FORMATS) + 3)
+NAMED, _TYPED, ANY_TOKEN, _ODD_ESCAPE = range(len(FORMATS), len(FORMATS) + 4)
 
 _PAGING = tuple(each.encode() for each in PAGING)
 _ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+""")
@@ -23,7 +23,9 @@ _NEEDS_CONTEXT = re.compile(r"(?<!\[)\^|\$|\\[AZB]|\(\?[=!<>(]|[*+?}]\+")
 def patterns_for(ending: str) -> PatternSet:
     # The leads allow for the usual escapes. Some encoders also write a slash or = as one.
     odd_escape = r"\\/|\\u00(?:[2-7]|0[9aAdD])"
-    return PatternSet([*(each.lead for each in FORMATS), leads(ending), leads("token"), odd_escape])
+    typed = rf'"(?:{"|".join(TARGET_KEYS)})"\s*:\s*"(?:[^"\\]|\\.)*(?:{PASSWORD_BOX})'
+    formats = (each.lead for each in FORMATS)
+    return PatternSet([*formats, leads(ending), typed, leads("token"), odd_escape])
 
 
 class Gate:

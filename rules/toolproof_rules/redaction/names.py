@@ -58,9 +58,14 @@ _ENDINGS = [
     ("cookies?|sess(?:ion)?[-_]?cookie|jsessionid|phpsessid", "cookie", Needs.TOKEN),
     (f"credentials?|secrets|jwt|{spelled('凭证')}", "secret", Needs.TOKEN),
     ("pass", "password", Needs.TOKEN),
+    ("session_key|client-key-data", "secret", Needs.RANDOM),
     ("(?-i:_KEY|_PAT)", "api_key", Needs.RANDOM),
 ]
 ENDING = "|".join(pattern for pattern, _, _ in _ENDINGS)
+
+# A browser's tool says where to type under one of these keys, and what to type beside it.
+TARGET_KEYS = ("selector", "element", "locator", "label", "placeholder")
+PASSWORD_BOX = f"(?i:password|passwd)|{spelled('密码')}"
 
 # Any other token is a credential too, except a place in a list...
 PAGING = tuple(

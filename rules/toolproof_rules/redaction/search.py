@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from toolproof_rules.names import word_set
 from toolproof_rules.redaction.assignments import Found
-from toolproof_rules.redaction.names import Name, Names, Needs
+from toolproof_rules.redaction.names import PASSWORD_BOX, TARGET_KEYS, Name, Names, Needs
 from toolproof_rules.redaction.values import secret_part
 
 # A marker, also one that was cut short with its payload.
@@ -17,6 +17,10 @@ _MARKED = re.compile(r"\[REDACTED(?::[a-z_]*(?::[0-9a-f]*)?)?\]?")
 
 _NAME_KEYS = ("name", "Name", "key", "Key", "header", "field")
 _VALUE_KEYS = word_set("value Value values stringValue")
+# The box itself, and not "Forgot password?" or "#password-error".
+_TYPED_INTO = re.compile(
+    rf"(?<!orgot )(?:{PASSWORD_BOX})(?i:[ _-]?(?:input|field|text ?box|box|输入框|框))*[\]\"')]*\Z"
+)
 # Under these, every value is a credential, whatever its own key.
 _COLLECTIONS = ("cookies", "secrets", "passwords", "keys")
 _ABOUT_A_SECRET = word_set("name key id domain path url type title description expires sameSite")
@@ -67,6 +71,8 @@ class Search:
                 item_label = label
             elif key in _VALUE_KEYS and self._names.read(paired):
                 item_label = paired
+            elif key in ("text", "value") and _aims_at_a_password(value):
+                item_label = "password"
             elif collection and isinstance(item, str) and key not in _ABOUT_A_SECRET:
                 item_label = key if self._is_name(key) else label
             cleaned[self.clean(key)] = self.clean(item, item_label)
@@ -134,6 +140,11 @@ class Search:
             return [visit(each, spared) for each in item] if isinstance(item, list) else item
 
         return visit(value, spared) if forms else value
+
+
+def _aims_at_a_password(fields: dict[Any, Any]) -> bool:
+    targets = map(fields.get, TARGET_KEYS)
+    return any(isinstance(each, str) and _TYPED_INTO.search(each[-80:]) for each in targets)
 
 
 def _is_secret_number(value: Any, name: Name) -> bool:

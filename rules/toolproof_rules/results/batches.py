@@ -13,6 +13,7 @@ from toolproof_rules.results.envelopes import (
     Fields,
     has_error_text,
     state_of,
+    why_error,
 )
 from toolproof_schema.events import ErrorInfo, ResultReading
 
@@ -30,6 +31,7 @@ _HISTORY_KEY = LazyPattern(
 )
 _DONE_STATES = word_set("ok success succeeded created updated deleted sent done delivered 成功")
 _MOST_ITEM_KEYS = 6
+_CODE_AND_MESSAGE = word_set("errcode errmsg errorcode message fields")
 
 _FAILED_COUNT = LazyPattern(
     r"(?:num|total)?(?:fail(?:ed|ures?)?|rejected|unprocessed|errors)"
@@ -47,6 +49,10 @@ def read_items(items: list[Any], under: str = "") -> ResultReading | None:
     if _HISTORY_LIST.search(under) or not all(isinstance(item, dict) for item in items):
         return None
     outcomes = [fields_of(_unwrapped(item)) for item in items]
+    # Salesforce and n8n put a lone answer in a list.
+    lone = len(items) == 1 and not under and outcomes[0].keys() <= _CODE_AND_MESSAGE
+    if lone and (why := why_error(outcomes[0])):
+        return ResultReading(describe(items[0]), why)
     states = set(map(state_of, outcomes)) - {""}
     # A bare "failed" is an outcome only among others: beside "running", it is a job's state.
     plain = under in _OUTCOME_LISTS and states <= _DONE_STATES | FAILED_STATES
@@ -63,13 +69,15 @@ def read_items(items: list[Any], under: str = "") -> ResultReading | None:
 
 
 def read_batch(fields: Fields) -> ResultReading | None:
+    done = _total(fields, _DONE_COUNT.fullmatch)
     for key, value in fields.items():
-        if value and isinstance(value, list) and (reading := read_items(value, key)):
+        # A list of nothing but the failures does not show that all of the batch failed.
+        whole = value and isinstance(value, list) and not (done and _FAILED_COUNT.fullmatch(key))
+        if whole and (reading := read_items(value, key)):
             return reading
     if any(map(_STATISTICS.search, fields)):
         return None
     failed = _total(fields, _FAILED_COUNT.fullmatch)
-    done = _total(fields, _DONE_COUNT.fullmatch)
     if fields.get("errcode") == 0:  # WeCom and DingTalk list the recipients that they skipped.
         failed += sum(bool(value) for key, value in fields.items() if key.startswith("invalid"))
     requested = whole_number(fields.get("requestedcount", fields.get("requested"))) or 0

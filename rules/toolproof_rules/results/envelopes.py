@@ -11,6 +11,7 @@ from toolproof_rules.errors import (
     CODE_KEYS,
     MESSAGE_KEYS,
     STATUS_KEYS,
+    fields_of,
     first_of,
     is_blank,
     present,
@@ -24,10 +25,11 @@ from toolproof_schema.events import ErrorInfo
 Fields = dict[str, Any]
 
 SUCCESS_FLAGS = ("success", "ok", "successful", "issuccess", "succeeded")
-STATE_KEYS = ("status", "state", "result", "outcome", "stat")
+STATE_KEYS = ("status", "state", "result", "outcome", "stat", "resultcode", "returncode")
 FAILED_STATES = word_set("error fail failed failure err errored 失败")
 _REFUSED_STATES = word_set("""not_found unauthorized forbidden request_denied invalid_request
-    over_query_limit rate_limited invalid_argument permission_denied""")
+    over_query_limit rate_limited invalid_argument permission_denied access_denied
+    validation_error bad_request""")
 _WAITING_STATES = word_set("accepted queued enqueued")
 # A whole order or booking is often "pending" too, so these count only in a short receipt.
 _MAYBE_WAITING_STATES = word_set("pending processing in_progress submitted scheduled running")
@@ -36,15 +38,18 @@ _RECEIPT_KEYS = 5
 _ERROR_KEYS = ("error", "err", "exception", "errormessage", "errormsg", "errorresponse", "fault")
 _NO_ERROR = word_set("none null nil ok success false no n/a 0 - noerror no_error 无 成功")
 _SAYS_SUCCESS = LazyPattern(
-    r"(?i)\W*(?:ok|done|no error|created|accepted)\W*\Z|(?!.*(?:\bnot?\b|fail|[不未]|失败|\bun))"
-    r".{0,80}(?:success|succeed|成功)|.{0,40}:ok\Z"
+    r"(?i)\W*(?:ok|done|no error|created|accepted)\W*\Z"
+    r"|(?!.*(?:\bnot?\b|n't|fail|error|[不未]|失败|\bun))"
+    r".{0,80}(?:success|succeed|成功|完成)|.{0,40}:ok\Z"
 )
 _SAYS_FAILURE = LazyPattern(r"(?i)error|fail|exception|错误|失败|异常")
 # The keys of an answer that has nothing in it but an error.
 _WRAPPING = frozenset(MESSAGE_KEYS + STATUS_KEYS + CODE_KEYS) | word_set("""errors data extensions
     type name title details documentationurl requestid traceid timestamp path meta instance body
-    headers statustext url result errormessages""")
+    headers statustext url result errormessages subcode logid infocode info hostid recommend""")
 
+_EXCEPTION = LazyPattern(r"[\w.#]*[a-z](?:Error|Exception)")
+_THROWN = word_set("type name errortype message details stack errorid requestid code")
 _BARE_KEYS = word_set("message msg detail documentationurl requestid")
 
 _TIME_KEY = LazyPattern(
@@ -118,7 +123,8 @@ def _is_an_error(value: Any) -> bool:
     if isinstance(value, str):
         return not is_blank(value) and value[:20].lower().replace(" ", "") not in _NO_ERROR
     if isinstance(value, dict):
-        return not is_blank(value) and value.get("code") not in (0, "0", "ok", "OK")
+        fine = value.get("code") in (0, "0", "ok", "OK") or _says_success(fields_of(value))
+        return not is_blank(value) and not fine
     # A fraction is a measurement, such as a model's error.
     return bool(value) and not isinstance(value, Decimal)
 
@@ -143,7 +149,7 @@ def _bad_code(fields: Fields) -> str:
         if code and (fields.get("stderr") or (code != 1 and fields.keys() & {"stdout", "output"})):
             return "its exit code is not 0"
     message = message_of(fields)
-    if _succeeded(fields) or _SAYS_SUCCESS.match(message[:200]):
+    if _succeeded(fields) or _says_success(fields):
         return ""
     for key in present(fields, STATUS_KEYS):
         status = whole_number(fields.get(key)) or 0
@@ -162,7 +168,9 @@ def _bad_code(fields: Fields) -> str:
             return "it has a code that is neither 0 nor 2xx beside a message"
         # A string may be a postal or an airport code, so the words must tell of an error.
         bare = message and (code or key in CODE_KEYS) and fields.keys() <= _WRAPPING
-        if bare and _sounds_wrong(f"{value if isinstance(value, str) else ''} {message}"):
+        words = f"{value if isinstance(value, str) else ''} {message} {fields.get('msg', '')}"
+        named_so = key.startswith("err") and _is_an_error(value)
+        if bare and (named_so or _sounds_wrong(words)):
             return "it has an error's code beside a message"
     return ""
 
@@ -173,10 +181,16 @@ def _bad_state(fields: Fields) -> str:
         return ""
     if state == "error" or state in _REFUSED_STATES:
         return f"its status is {state}"
+    if fields.get("status") is False and fields.keys() <= _WRAPPING:
+        return "it has status: false" if _sounds_wrong(message_of(fields)) else ""
     if state in FAILED_STATES and (
         message_of(fields) or fields.keys() <= _WRAPPING | {*STATE_KEYS}
     ):
         return f"its status is {state}"
+    kind = first_of(fields, ("type", "name", "errortype"))
+    raised = isinstance(kind, str) and _EXCEPTION.fullmatch(kind[-80:])
+    if raised and len(fields) > 1 and fields.keys() <= _THROWN:
+        return "it is an exception"
     if (
         "error" in (fields.get("type"), fields.get("object"))
         and fields.keys() - {"object"} <= _WRAPPING
@@ -203,6 +217,10 @@ def bare_message(fields: Fields) -> str:
 
 def _succeeded(fields: Fields) -> bool:
     return any(fields[flag] is True for flag in present(fields, SUCCESS_FLAGS))
+
+
+def _says_success(fields: Fields) -> bool:
+    return _SAYS_SUCCESS.match(message_of(fields)[:200]) is not None
 
 
 def _sounds_wrong(text: str) -> bool:

@@ -13,17 +13,18 @@ _START = rf"(?:{_QUOTE}|[{{,]{_SPACE})"
 _MESSAGE = rf"(?:msg|message|reason|detail){_IS}[^n\s]"
 _CODE = rf"(?:{_START}(?:code?|ret)|(?:status|ret|result)_?code){_IS}(?:{_QUOTE}[^0\"\\]|[1-9])"
 _ODD_STATUS = rf"{_START}status{_IS}(?:{_QUOTE})?(?:[13-9]|2\D|2[1-9]|2\d\d\d)"
-_STATE = rf"(?:stat(?:us|e)?|result|outcome|type|object){_IS}{_QUOTE}"
+_STATE = rf"(?:stat(?:us|e)?|result|outcome|type|object|(?:result|return)_?code){_IS}{_QUOTE}"
 
 _ALARMING = (
     # An error's own keys, with a value that is not null, false, 0 or empty.
     rf"(?:err(?:or)?|fail|exception|invalid|rejected|unprocessed|requested|{_START}fault)[\w-]*"
     rf"{_IS}(?:[1-9t-]|\[[^\]]|\{{[^}}]|{_QUOTE}(?:[^\"'\\]|\\+[^\"'\\]|\\+[\"'][^,}}]|'[^,}}]))",
-    rf"(?:ok|success(?:ful)?|succeeded){_IS}(?:{_QUOTE})?false",
+    rf"(?:type|name){_IS}{_QUOTE}[\w.#]*(?:error|exception){_QUOTE}",
+    rf"(?:ok|success(?:ful)?|succeeded|status){_IS}(?:{_QUOTE})?false",
     rf"(?:code?|status|ret){_IS}(?:{_QUOTE})?(?:-|[45]\d\d\b|207\b)|(?:exit|return)\w*{_IS}[1-9]",
     rf"(?s:(?:{_CODE}|{_ODD_STATUS}).*{_MESSAGE}|{_MESSAGE}.*(?:{_CODE}|{_ODD_STATUS}))",
     rf"{_STATE}(?:err|fail|not_f|unauth|forbid|request_d|invalid|over_q|rate_l|permission|partial"
-    r"|失败|\\+u5931)",
+    r"|access_d|validation_e|bad_r|失败|\\+u5931)",
 )
 _WORTH_A_LOOK = (
     _MESSAGE,

@@ -32,9 +32,11 @@ DEEPEST = 8
 # One of these holds the real result, if all else beside it is transport.
 _HOLDERS = word_set("result output response body data structuredcontent")
 _STATUS_HOLDERS = ("baseresp", "responsemetadata", "responsestatus")
-_TRANSPORT = word_set("jsonrpc id status statuscode headers ok url meta iserror")
+_TRANSPORT = word_set("jsonrpc id status statuscode headers ok url meta iserror sign extensions")
 
-_OPENS_AS_DATA = LazyPattern(r"""\s*+(?:\{\s*+(?:["']|\w+:)|\[\s*+(?:[{\["]|-?\d[\d.]*+,))""")
+_OPENS_AS_DATA = LazyPattern(
+    r"""\s*+(?:\{\s*+(?:["']|(?!\w*Error: )\w+:)|\[\s*+(?:[{\["]|-?\d[\d.]*+,))"""
+)
 _OPENS_AS_REPR = LazyPattern(
     r"(?:CallToolResult\()?(?:_?meta=[^\n]{0,200}? )?(?:content=)?\[\w+Content\("
 )
@@ -131,13 +133,22 @@ def _read_object(value: dict[str, Any], depth: int, alarm: bool) -> ResultReadin
     if is_unfinished(fields):
         return _UNFINISHED
     held = fields.keys() - _TRANSPORT
-    if len(held) == 1 and ((key := held.pop()) in _HOLDERS or key.startswith("/")):
+    if fields.get("content") == []:
+        held.remove("content")
+    if len(held) == 1 and _holds_the_result(key := held.pop(), fields[key]):
         inner = fields[key]
         # Text under `data`, a path or a message's `body` is content, whatever it says.
         is_content = key not in ("result", "output", "response") and isinstance(inner, str)
         if not is_content or (key == "body" and inner.startswith(("{", "<"))):
             return read_value(inner, depth + 1, alarm)
     return CLEAN
+
+
+def _holds_the_result(key: str, inner: Any) -> bool:
+    """Alipay and Taobao name the holder after the method: `alipay_trade_query_response`."""
+    return (
+        key in _HOLDERS or key.startswith("/") or (isinstance(inner, dict) and "sub_code" in inner)
+    )
 
 
 def _read_failure(value: dict[str, Any], fields: Fields, why: str) -> ResultReading | None:
@@ -151,6 +162,10 @@ def _read_failure(value: dict[str, Any], fields: Fields, why: str) -> ResultRead
         if fields.get("errors") and isinstance(data, dict) and any(data.values()):
             error = structs.replace(error, error_class="partial")
         return ResultReading(batch.error if batch else error, why)
+    # A GraphQL mutation that is refused answers with `userErrors`, and with no `errors`.
+    answer = next(iter(value.values())) if len(value) == 1 else None
+    if isinstance(answer, dict) and (refusals := answer.get("userErrors")):
+        return ResultReading(describe(refusals), "it has userErrors")
     # Some vendors put the call's own status in an object beside the data.
     own_status = first_of(fields, _STATUS_HOLDERS)
     if isinstance(own_status, dict) and (why := why_error(fields_of(own_status))):
