@@ -26,6 +26,8 @@ class Call:
     """
 
     result: Any = NOTHING
+    error: BaseException | ErrorInfo | str | None = None  # One that the block handled.
+    status: Status | None = None  # In place of `ok`, for a block that ends without an exception.
     domain: Domain | None = None
     artifact: object = None
     idempotency_key: object = None
@@ -46,6 +48,7 @@ class Call:
     raised: BaseException | None = None
 
     _event: CallEvent | None = None
+    _begun = False
     _ended_ns = 0
     _token: "Token[Call | None] | None" = None
 
@@ -65,6 +68,7 @@ class Call:
 
     def start(self, fallback: Task | None = None) -> Self:
         """Record that the call is running. `fallback` fills in what the open task leaves out."""
+        self._begun = True
         try:
             task = open_task()
             if task is UNRECORDED:
@@ -97,6 +101,8 @@ class Call:
         return self
 
     def finish(self, status: Status = "ok", error: ErrorInfo | None = None) -> None:
+        if not self._begun:  # Such as a refusal, which has no block to run.
+            self.start()
         event = self._event
         if self.finished or event is None:
             self.finished = True
@@ -143,6 +149,11 @@ class Call:
         self._ended_ns = perf_counter_ns()
 
     @property
+    def call_id(self) -> str:
+        """`id`, under its name in events."""
+        return self.id
+
+    @property
     def agent(self) -> str | None:
         return None if self._event is None else self._event.agent
 
@@ -182,10 +193,10 @@ class Call:
             current_call.reset(self._token)  # type: ignore[arg-type]
         except ValueError:  # A coroutine may be closed from another context.
             pass
-        if error is None:
-            self.finish()
+        if (failure := self.error if error is None else error) is not None:
+            self.fail(failure)
         else:
-            self.fail(error)
+            self.finish(self.status or "ok")
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -220,6 +231,8 @@ def call(
 
     `args` may be the JSON text that the model wrote. An exception is recorded and passes on.
     """
+    if callable(idempotency_key) or callable(artifact) or callable(approved_by):
+        raise TypeError("toolproof.call takes values, not callbacks; set them inside the block")
     made = Call(label(name) or "unnamed", parse_arguments(args))
     made.id = label(id) or ""
     made.expect_function()

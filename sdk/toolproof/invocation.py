@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from toolproof.callbacks import FACTS
 from toolproof.calls import Call
 from toolproof.context import current_call
 from toolproof.definitions import define_function
@@ -72,7 +73,8 @@ class Invoker:
             call.stop_clock()
         if (check := self._readback) is None or not call.is_recorded:
             return None
-        return Watch(call, lambda: check(bound, result), self.spec.readback_wait)
+        facts = {name: getattr(call, name) for name in FACTS}
+        return Watch(call, lambda: check(bound, result, **facts), self.spec.readback_wait)
 
     def raised(self, call: Call, own: bool, error: BaseException) -> None:
         if own:

@@ -6,15 +6,17 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import copy_context
+from datetime import datetime
 from typing import Any, get_args
 
 from toolproof.calls import NOTHING, Call
-from toolproof.context import UNRECORDED, current_task, label
+from toolproof.context import UNRECORDED, current_task, label, open_task
 from toolproof.failures import describe
 from toolproof.runtime import runtime
 from toolproof.trouble import guarded, report
 from toolproof.values import snapshot
 from toolproof_schema.events import ABSENT, ReadbackEvent, Verdict
+from toolproof_schema.times import to_micros
 
 _VERDICTS = get_args(Verdict)
 
@@ -24,19 +26,33 @@ _LONGEST_PAUSE_S = 5.0
 
 
 def readback(
-    task_id: object, call_id: object, verdict: Verdict | bool, evidence: object = NOTHING
+    task_id: object = None,
+    call_id: object = None,
+    verdict: Verdict | bool | None = None,
+    evidence: object = NOTHING,
+    *,
+    at: datetime | float | None = None,
 ) -> None:
-    """Record whether a call's write really happened, from any process and at any time."""
-    if isinstance(verdict, bool):
-        verdict = "passed" if verdict else "failed"
-    if verdict not in _VERDICTS:
+    """Record whether a call's write really happened, from any process and at any time.
+
+    `task_id` is by default the open task's, and outside any task the call's id. `at` is when
+    the look was made, as a zoned time or an epoch number; by default, now.
+    """
+    if isinstance(task_id, Call):
+        raise TypeError("give the call's ids: readback(call.task_id, call.id, verdict)")
+    if (stated := _stated_verdict(verdict)) is None:
         raise ValueError(f"verdict must be True, False or one of {', '.join(_VERDICTS)}")
     if not (call := label(call_id)):
         raise ValueError("call_id is empty")
+    if isinstance(at, datetime) and at.utcoffset() is None:
+        raise ValueError("at has no time zone")
+    if task_id is None and (task := open_task()) and task is not UNRECORDED:
+        task_id = task.id
+    at_us = runtime.now_us() if at is None else to_micros(at)
     try:
         recorder = runtime.recorder or runtime.start()
         shown = ABSENT if evidence is NOTHING or recorder.withhold else snapshot(evidence)
-        event = ReadbackEvent(call, runtime.now_us(), verdict, label(task_id) or call, shown)
+        event = ReadbackEvent(call, at_us, stated, label(task_id) or call, shown)
         recorder.write(next(runtime.serials), event)
     except Exception as error:
         report("record a read-back", error)
@@ -133,15 +149,26 @@ def _read_answer(answer: Any) -> tuple[Verdict, object]:
     if isinstance(answer, Exception):
         error = describe(answer)
         return "inconclusive", f"{error.type}: {error.message}"
-    evidence = NOTHING if answer is None or isinstance(answer, bool) else answer
-    if type(answer) is tuple and len(answer) == 2 and isinstance(answer[0], bool):
-        answer, evidence = answer
-    if isinstance(answer, str) and answer in _VERDICTS:
-        return answer, NOTHING  # type: ignore[return-value]
+    if stated := _stated_verdict(answer):
+        return stated, NOTHING
+    if type(answer) is tuple and len(answer) == 2 and (stated := _stated_verdict(answer[0])):
+        return stated, answer[1]
+    # With other keys, it is a record that was found, and happens to have a verdict of its own.
+    is_report = type(answer) is dict and answer.keys() <= {"verdict", "evidence"}
+    if is_report and (stated := _stated_verdict(answer.get("verdict"))):
+        return stated, answer.get("evidence", NOTHING)
+    evidence = NOTHING if answer is None else answer
     try:
         return "passed" if answer else "failed", evidence
     except Exception as error:  # An array has no truth value.
         return _read_answer(error)
+
+
+def _stated_verdict(value: object) -> Verdict | None:
+    if isinstance(value, bool):
+        return "passed" if value else "failed"
+    word = value.lower() if isinstance(value, str) else None
+    return next((verdict for verdict in _VERDICTS if verdict == word), None)
 
 
 class Pending:

@@ -149,11 +149,12 @@ def configure(
     )
 
 
-def flush(timeout: float = 10.0) -> bool:
+def flush(timeout: float | None = 10.0) -> bool:
     """Wait until all that was recorded is acknowledged, pending read-backs included.
 
     Returns False if `timeout` seconds were not enough. The events then stay in the journal.
     """
+    timeout = threading.TIMEOUT_MAX if timeout is None else min(timeout, threading.TIMEOUT_MAX)
     deadline = time.monotonic() + timeout
     # Read-backs get the larger share, but the calls themselves must have time to go out.
     settled = runtime.readbacks is None or runtime.readbacks.settle(0.8 * timeout)

@@ -158,6 +158,14 @@ def test_a_cancel_is_no_failure(seen, kind):
         (lambda queue, result: f"{queue}/{result['id']}", "ops/7"),
         (lambda result, args: args["title"], "Leak"),
         (lambda result, **args: args["queue"], "ops"),
+        (lambda given, result: f"{given['queue']}/{result['id']}", "ops/7"),
+        (lambda result, args, kwargs: f"{args[0]}{len(kwargs)}", "Leak0"),
+        (lambda result, *args, **kwargs: f"{args[0]}/{result['id']}", "Leak/7"),
+        ("{queue}/{id}", "ops/7"),
+        ("{queue}/{missing}", None),
+        ("result.id", "7"),
+        ("/var/notes.txt", "/var/notes.txt"),
+        ("missing", None),
         (len, "2"),
         (lambda result: result["missing"], None),
         (lambda result: "x" * 2000, "[2000 bytes"),
@@ -171,9 +179,20 @@ def test_the_artifact_comes_from_the_result_or_the_arguments(seen, artifact, exp
     assert create("Leak")["id"] == 7
     found = seen.calls[0].get("artifact")
     assert (found and found.split(",")[0]) == expected
+    assert seen.calls[0]["args"] == {"title": "Leak"}
 
 
-@pytest.mark.parametrize("key", ["order", lambda order: order, lambda args: args["order"]])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "order",
+        "{order}",
+        lambda order: order,
+        lambda args: args["order"],
+        lambda *args, **kwargs: args[0],
+        lambda order, *rest: order + 100 - rest[0],
+    ],
+)
 def test_the_key_comes_from_the_arguments_and_is_kept_on_failure(seen, key):
     @toolproof.tool(idempotency_key=key)
     def charge(order, cents):
@@ -191,6 +210,8 @@ def test_the_key_comes_from_the_arguments_and_is_kept_on_failure(seen, key):
         ({"domain": "writes"}, "domain must be one of"),
         ({"idempotency_key": "oder"}, "no argument 'oder'"),
         ({"readback": lambda a, b, c: 1}, "no argument 'c'"),
+        ({"idempotency_key": lambda result: 1}, "before the tool runs"),
+        ({"approved_by": "li"}, "For a fixed value, give lambda: 'li'"),
         ({"readback_wait": -1}, "readback_wait"),
         ({"omit": ["pasword"]}, "no argument 'pasword'"),
         ({"domian": "read"}, "domian"),
@@ -270,3 +291,24 @@ def test_an_answerer_stands_in_for_tools(seen):
 
     assert ran == ["real"]
     assert (len(seen.calls), len(seen.readbacks)) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("error", "no stock"), ("error", KeyError(1)), ("status", "error")]
+)
+def test_a_failure_that_is_set_on_the_call_is_no_success(seen, name, value):
+    with toolproof.call("order") as call:
+        setattr(call, name, value)
+
+    assert [(each["call_id"], each["status"]) for each in seen.calls] == [(call.call_id, "error")]
+
+
+def test_a_call_that_is_refused_without_a_block_is_recorded(seen):
+    toolproof.call("send_email", {"to": "li"}).cancel("the user said no")
+
+    assert [(each["status"], each["args"]) for each in seen.calls] == [("cancelled", {"to": "li"})]
+
+
+def test_a_block_takes_no_callbacks():
+    with pytest.raises(TypeError, match="values, not callbacks"):
+        toolproof.call("order", artifact=lambda result: result["id"])

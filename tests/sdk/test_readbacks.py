@@ -1,4 +1,5 @@
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 
@@ -22,6 +23,11 @@ def broken(result):
         (lambda: [], "failed", []),
         (lambda: (False, "no such row"), "failed", "no such row"),
         (lambda: "inconclusive", "inconclusive", None),
+        (lambda: "FAILED", "failed", None),
+        (lambda: ("failed", "no such row"), "failed", "no such row"),
+        (lambda: {"verdict": "failed", "evidence": 0}, "failed", 0),
+        (lambda: {"id": 1, "verdict": "failed"}, "passed", {"id": 1, "verdict": "failed"}),
+        (lambda artifact: artifact, "passed", {"id": "k"}),
         (broken, "inconclusive", "ConnectionError: the replica is down"),
     ],
 )
@@ -93,3 +99,29 @@ def test_a_verdict_can_be_given_for_any_call(seen):
     assert (readback["task_id"], readback["call_id"], readback["verdict"]) == ("t", "5", "failed")
     with pytest.raises(ValueError, match="verdict must be"):
         toolproof.readback("t", 5, "ok")
+
+
+def test_a_check_can_ask_for_the_calls_artifact_and_key(seen):
+    @toolproof.tool(
+        artifact="id",
+        idempotency_key=lambda: "k-1",
+        readback=lambda artifact, idempotency_key: [artifact, idempotency_key],
+    )
+    def put():
+        return {"id": 7}
+
+    put()
+
+    assert seen.readbacks[0]["evidence"] == [7, "k-1"]
+
+
+def test_a_verdict_takes_the_defaults_of_a_call_and_may_state_its_time(seen):
+    toolproof.readback(call_id="a", verdict=True, at=datetime(2026, 1, 1, tzinfo=UTC))
+    with toolproof.task("t"):
+        toolproof.readback(call_id="b", verdict=True)
+
+    assert toolproof.flush(None)
+    assert [each["task_id"] for each in seen.readbacks] == ["a", "t"]
+    assert seen.readbacks[0]["at"] == 1_767_225_600_000_000
+    with pytest.raises(ValueError, match="no time zone"):
+        toolproof.readback("t", "b", True, at=datetime(2026, 1, 1))
