@@ -93,6 +93,9 @@ class _Walk:
         if isinstance(value, dict):
             return self._object(value.items())
         if isinstance(value, _SEQUENCES):
+            # Without its names, a named tuple's password could not be told from other text.
+            if names := getattr(type(value), "_fields", None):
+                return self._object(zip(names, value, strict=True))
             return [self.plain(item) for item in tuple(value)]
         if isinstance(value, Enum):
             return self.plain(value.value)

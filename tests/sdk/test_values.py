@@ -1,6 +1,7 @@
 import dataclasses
 import enum
 import json
+from collections import namedtuple
 from collections.abc import Iterable
 from datetime import date
 from pathlib import PurePosixPath
@@ -57,8 +58,9 @@ def recorded(value):
         ([enum.Enum("Size", {"S": "s"}).S, date(2026, 1, 2)], ["s", "2026-01-02"]),
         (PurePosixPath("/a/b"), "/a/b"),
         ([10**5000], [hex(10**5000)]),
+        (namedtuple("Account", "user password")("li", "x"), {"user": "li", "password": "x"}),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_any_value_becomes_strict_json(value, expected):
     assert recorded(value) == expected
