@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from io import BytesIO
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder, Encoder
@@ -30,6 +30,7 @@ _NOT_A_NUMBER = re.compile(
 )
 _SURROGATE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _SPANS_LINES = re.compile(rb"\{(?:[^\n]*[^}\s])?[ \t\r]*\n(?:\s|(?<=\n)\")")
+_ARRAY_A_LINE = re.compile(rb"\[[ \t]*+\{[^\n]*\][ \t\r]*+\n\s*+[\[{]")
 
 _NOT_STRUCTURE = bytes(set(range(256)).difference(b'"[]{}'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -44,11 +45,19 @@ def split_events(body: bytes) -> Iterable[bytes]:
                 return map(bytes, _decode_items(body))
             except (DecodeError, RecursionError):
                 pass
+        if _ARRAY_A_LINE.match(body):
+            return chain.from_iterable(map(_split_line, BytesIO(body)))
         if b"]\n{" not in body.replace(b"\r", b""):
             return _bracketed(body[1:].rstrip().removesuffix(b"]"))
     elif _SPANS_LINES.match(body[:4096]):
         return _bracketed(body)
     return filter(None, map(bytes.strip, BytesIO(body)))
+
+
+def _split_line(line: bytes) -> Iterable[bytes]:
+    """One line of a file to which whole batches were appended."""
+    line = line.strip()
+    return split_events(line) if line.startswith(b"[") else filter(None, [line])
 
 
 def _bracketed(text: bytes) -> Iterator[bytes]:

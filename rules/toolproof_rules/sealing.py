@@ -34,7 +34,7 @@ def cut_payloads(fields: dict[str, Raw], settings: ToolSettings) -> dict[str, Se
     """Cut, in place, each field that is past the limit."""
     seals = {}
     for name, raw in fields.items():
-        if len(raw) > MAX_PAYLOAD_BYTES:
+        if len(raw) > MAX_PAYLOAD_BYTES and name != "tags":  # Cut, they would be no object.
             seals[name] = _seal(name, fields, settings, xxh3_128_hexdigest)
     for name, seal in seals.items():
         whole = bytes(fields[name])

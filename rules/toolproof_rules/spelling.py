@@ -2,13 +2,15 @@
 
 import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, get_args
 
-from msgspec import DecodeError
+from msgspec import DecodeError, structs
+from msgspec.json import Decoder
 
 from toolproof_rules.json_text import decode_exact, encode_exact
 from toolproof_schema.decoding import FIELDS
-from toolproof_schema.events import Domain, Status, Verdict
+from toolproof_schema.events import CallEvent, Domain, Status, Verdict
 
 _CHOICES = {
     "type": ("call", "readback", "tool"),
@@ -17,6 +19,16 @@ _CHOICES = {
     "verdict": get_args(Verdict),
 }
 _NUMBERS = ("started_at", "at", "duration_ms")
+_LABELS = ("agent", "model")
+_IDS = ("call_id", "task_id", "retry_of", "parent_id", "idempotency_key", "artifact", "run", "case")
+# A sender may well use one of these names for something else, and must not lose the call by it.
+_OURS = {
+    field.name: Decoder(field.type).decode
+    for field in structs.fields(CallEvent)
+    if field.name in ("source", "replay_of", "made_up_times", "span", "redacted", "sealed")
+}
+# Past this, a float no longer holds every digit of an id.
+_EXACT_FLOATS = 2**53
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?", re.ASCII)
 _GAPS = str.maketrans("", "", "_- ")
 _PLACE = re.compile(r"(.*) - at `\$\.(.*)`", re.DOTALL)
@@ -53,6 +65,15 @@ def respell(line: bytes) -> bytes:
             value = mended[name] = value.strip()
             if _NUMBER.fullmatch(value):
                 mended[name] = decode_exact(value)
+    for name in (*_IDS, *_LABELS):
+        value = mended.get(name)
+        # A data frame writes a column of integers with a gap in it as floats.
+        if isinstance(value, Decimal) and value.copy_abs() < _EXACT_FLOATS and value == int(value):
+            mended[name] = int(value)
+        if name in _LABELS and type(mended.get(name)) is int:
+            mended[name] = str(mended[name])
+    if mended.get("type", "call") == "call":
+        _set_aside_others(mended)
     if mended.get("duration_ms") in ("", "NaN", "Infinity", "-Infinity"):
         del mended["duration_ms"]
     with suppress(KeyError, AttributeError):
@@ -63,6 +84,18 @@ def respell(line: bytes) -> bytes:
     return encode_exact(mended)
 
 
+def _set_aside_others(event: dict[str, Any]) -> None:
+    """Keep a value that cannot be Toolproof's own as an unknown field, such as `sent_source`."""
+    for name in [name for name in _OURS if name in event]:
+        try:
+            _OURS[name](encode_exact(event[name]))
+        except DecodeError:
+            aside = f"sent_{name}"
+            while aside in event:
+                aside += "_"
+            event[aside] = event.pop(name)
+
+
 def explain(error: DecodeError) -> str:
     """Put the decoder's complaint in the words of the event format."""
     text = str(error)
@@ -70,7 +103,7 @@ def explain(error: DecodeError) -> str:
         return f"{text.split('`')[1]}: this field is required"
     placed = _PLACE.fullmatch(text)
     if not placed:
-        return text
+        return "the JSON is cut off" if text == "Input data was truncated" else text
     problem, place = placed.groups()
     if "timezone" in problem:
         problem = "the time has no zone; add Z or an offset such as +08:00"
