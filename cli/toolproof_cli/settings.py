@@ -95,6 +95,10 @@ def read_file(file: Path) -> tuple[dict[str, Any], Policy]:
 
 
 def _convert(name: str, value: object, place: str) -> Any:
+    if name.endswith("_token") and isinstance(value, str):
+        value = value.strip()  # A secret that was read from a file ends in a newline.
+        if not (value.isascii() and value.isprintable()):
+            raise UserError(f"{place}: a token must be printable ASCII, on one line")
     try:
         values = msgspec.convert(
             {name: value}, Values, strict=False, dec_hook=lambda kind, text: kind(text)

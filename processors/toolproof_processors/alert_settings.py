@@ -1,20 +1,18 @@
 """`[alerts]` in toolproof.toml."""
 
 import os
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-import msgspec
 from msgspec import Meta, Struct, structs
 
 from toolproof_rules.metrics import RATES
+from toolproof_rules.policy import read_table
 from toolproof_storage.reads.filters import read_duration
 
 DEPTH = "retry_depth"
 # A webhook's address is a credential, so it need not be in the file.
 WEBHOOK_VARIABLE = "TOOLPROOF_ALERT_WEBHOOK"
-
-S = TypeVar("S", bound=Struct)
 
 
 class AlertRule(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,12 +59,12 @@ def read_alerts(document: dict[str, Any]) -> AlertSettings:
     section = document.get("alerts", {})
     if not isinstance(section, dict) or not isinstance(section.get("rules", []), list):
         raise ValueError("alerts: write each rule as a table headed [[alerts.rules]]")
-    shared = _read_table("[alerts]", section | {"rules": []}, AlertSettings)
+    shared = read_table("[alerts]", section | {"rules": []}, AlertSettings)
     webhook = os.environ.get(WEBHOOK_VARIABLE) or shared.webhook
     rules: dict[str, AlertRule] = {}
     for number, table in enumerate(section.get("rules", []), 1):
         place = f"[[alerts.rules]] number {number}"
-        rule = _read_table(place, table, AlertRule)
+        rule = read_table(place, table, AlertRule)
         rule = structs.replace(rule, webhook=rule.webhook or webhook)
         if not _is_web_address(rule.webhook):
             raise ValueError(
@@ -76,16 +74,6 @@ def read_alerts(document: dict[str, Any]) -> AlertSettings:
         if rules.setdefault(rule.key, rule) is not rule:
             raise ValueError(f"{place}: it repeats an earlier rule. Give each a `name` of its own")
     return AlertSettings(webhook, tuple(rules.values()))
-
-
-def _read_table(place: str, table: object, kind: type[S]) -> S:
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        fault = str(error).replace("$.", "")
-    if "unknown field" in fault:
-        fault += f" (it takes {', '.join(kind.__struct_fields__)})"
-    raise ValueError(f"{place}: {fault}")
 
 
 def _is_web_address(text: str) -> bool:

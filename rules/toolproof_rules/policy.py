@@ -2,7 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct, structs
@@ -12,6 +12,8 @@ from toolproof_schema.events import Domain
 
 # Raise this when a rule changes its answers, so that rows judged before are noticed.
 RULES_VERSION = 1
+
+S = TypeVar("S", bound=Struct)
 
 
 def _check_patterns(setting: str, patterns: tuple[str, ...]) -> None:
@@ -86,15 +88,18 @@ def read_policy(document: dict[str, Any]) -> Policy:
         if not isinstance(tables, dict):
             raise ValueError(f"{section}: write one table a name, as [{section}.NAME]")
         for name, table in tables.items():
-            _check_table(f'[{section}."{name}"]', table, kind)
-    _check_table("[redact]", document.get("redact", {}), RedactSettings)
+            read_table(f'[{section}."{name}"]', table, kind)
+    read_table("[redact]", document.get("redact", {}), RedactSettings)
     return msgspec.convert(document, Policy)
 
 
-def _check_table(place: str, table: object, kind: type[Struct]) -> None:
+def read_table(place: str, table: object, kind: type[S]) -> S:
+    """One table of toolproof.toml. Raises `ValueError` with the place, and what it can hold."""
     try:
-        msgspec.convert(table, kind)
+        return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         known = ", ".join(each.name for each in structs.fields(kind))
         hint = f" (it takes {known})" if "unknown field" in str(error) else ""
+        if str(error).endswith("`$.domain`"):
+            hint = f" (use one of {', '.join(get_args(Domain))})"
         raise ValueError(f"{place}: {str(error).replace('$.', '')}{hint}") from None

@@ -38,6 +38,7 @@ def test_a_tools_own_table_adds_to_the_globs_that_match_it(file):
         ("[tool.search]", "tool is not a setting; did you mean tools?"),
         ('[tools.a]\ndomian = "read"', '[tools."a"]: Object contains unknown field `domian`'),
         ('[tools.a]\ndomain = "reed"', "[tools.\"a\"]: Invalid enum value 'reed' - at `domain`"),
+        ('[tools.a]\ndomain = "READ"', "use one of read, compute, write, communicate"),
         ('[tools.a]\nerror_patterns = ["("]', "[tools.\"a\"]: error_patterns: '(' is not a valid"),
         ('[agents.a]\nallow = "search"', '[agents."a"]: Expected `array | null`'),
         ("[redact]\npatterns = ['[']", "[redact]: patterns: '[' is not a valid"),
@@ -51,3 +52,12 @@ def test_a_mistake_is_named_with_its_place(file, text, place):
 
     assert str(file) in str(raised.value)
     assert place in str(raised.value)
+
+
+def test_a_token_may_end_in_a_newline_and_a_bad_one_is_not_quoted(file, monkeypatch):
+    monkeypatch.setenv("TOOLPROOF_READ_TOKEN", "s3cret\n")
+    assert load_settings().read_token == "s3cret"
+
+    monkeypatch.setenv("TOOLPROOF_READ_TOKEN", "s3\ncret")
+    with pytest.raises(UserError, match=r"^TOOLPROOF_READ_TOKEN: a token must be .* one line$"):
+        load_settings()
