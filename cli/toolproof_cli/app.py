@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp
 
@@ -34,6 +35,7 @@ def create_app(
     app = FastAPI(title="Toolproof", version=version("toolproof"), docs_url=None, redoc_url=None)
     app.add_exception_handler(Unavailable, _try_later)
     app.add_exception_handler(StorageError, _failed)
+    app.add_exception_handler(RequestValidationError, _malformed)
     roles, settings = services.roles, services.settings
     gateway = None
     if Role.COLLECT in roles:
@@ -58,6 +60,8 @@ def create_app(
             services.store, services.log.lag, demo, url, run_again, bool(access.read_token)
         )
         app.mount("/", create_site(context))
+    if gateway and not demo:
+        services.deliver_journals(url, access.owner_token)
     return Guarded(app, access)
 
 
@@ -79,6 +83,13 @@ def _upkeep_router(services: Services) -> APIRouter:
 
 def _try_later(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": str(error)}, 503, {"Retry-After": "2"})
+
+
+def _malformed(_: Request, error: Exception) -> JSONResponse:
+    """FastAPI's own answer quotes the input, and fails on one that is not strict JSON."""
+    assert isinstance(error, RequestValidationError)
+    faults = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+    return JSONResponse({"error": "; ".join(faults)}, 400)
 
 
 def _failed(_: Request, error: Exception) -> JSONResponse:

@@ -7,11 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import Flag, auto
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from toolproof.destinations import Collector
+from toolproof.leftovers import deliver_leftovers
 from toolproof.secret_key import redaction_key
 from toolproof_cli.errors import UserError
 from toolproof_cli.folder import Folder
+from toolproof_cli.routes import is_loopback
 from toolproof_cli.settings import Settings, read_file
 from toolproof_processors import chores, upkeep
 from toolproof_processors.processor import Processor
@@ -30,6 +35,7 @@ logger = logging.getLogger(__name__)
 # On the way out, the embedded log gets this long to empty. What is left waits for the next start.
 _DRAIN_S = 10.0
 _JOIN_S = 20.0
+_JOURNALS_EVERY_S = 2.0
 
 
 class Role(Flag):
@@ -94,6 +100,18 @@ class Services:
         for name, (chore, every_s) in due.items():
             our_turn = processor.holds_first_partition
             self._start(name, chores.repeat, name, chore, every_s, our_turn, self._stop)
+
+    def deliver_journals(self, url: str, token: str) -> None:
+        """Take in what agents on this machine recorded for this address while it was down."""
+        address = urlsplit(url)
+        if address.scheme != "http" or not is_loopback(address.hostname or ""):
+            return
+        spellings = list({url, url.replace("//127.0.0.1:", "//localhost:")})
+        deliver = partial(deliver_leftovers, spellings, Collector(url, token))
+        name = "Delivering journals"
+        # Not joined: it may be waiting for this very server, and a file not yet deleted is safe.
+        chore = (name, deliver, _JOURNALS_EVERY_S, lambda: True, self._stop)
+        threading.Thread(target=chores.repeat, args=chore, name=name, daemon=True).start()
 
     def _open_log(self) -> Log:
         if self.folder and not self.settings.kafka:

@@ -62,7 +62,7 @@ class Journal:
                     self._leave_disk(str(error))
             self._remember(record)
 
-    def drain(self, send: Callable[[list[bytes]], None]) -> bool:
+    def drain(self, send: Callable[[list[bytes]], object]) -> bool:
         """Pass on all that was appended so far, and what dead processes left.
 
         A file is deleted when `send` returns; what `send` raises is raised. Returns False if
@@ -92,7 +92,7 @@ class Journal:
                 segment.forget()
         self._writing = self._sending = None
 
-    def _drain_files(self, send: Callable[[list[bytes]], None]) -> bool:
+    def _drain_files(self, send: Callable[[list[bytes]], object]) -> bool:
         complete = True
         for path in segments.listing(self.folder) if self.folder else ():
             try:

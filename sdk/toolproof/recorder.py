@@ -71,7 +71,7 @@ def _start(settings: Settings) -> Recorder:
     destination: Destination = (
         Kafka(settings.kafka) if settings.kafka else Collector(settings.url, settings.token)
     )
-    journal = Journal(_folder_for(destination), settings.journal_bytes)
+    journal = Journal(journal_folder(destination.name), settings.journal_bytes)
     recorder = Recorder(settings, journal.append)
     recorder.journal = journal
     try:
@@ -81,9 +81,9 @@ def _start(settings: Settings) -> Recorder:
     return recorder
 
 
-def _folder_for(destination: Destination) -> Path | None:
+def journal_folder(destination: str) -> Path | None:
     try:
         root = state_folder().absolute()
     except (RuntimeError, OSError):  # No home folder.
         return None
-    return root / _JOURNAL_FOLDER / xxh3_64_hexdigest(destination.name.encode())
+    return root / _JOURNAL_FOLDER / xxh3_64_hexdigest(destination.encode())

@@ -2,6 +2,8 @@
 
 import uuid
 
+from tests.support.server import Server, wait_until
+
 
 def test_the_server_judges_what_the_sdk_records(agent, server):
     run = uuid.uuid4().hex
@@ -51,3 +53,16 @@ def test_the_server_judges_what_the_sdk_records(agent, server):
     ]
     total = server.http.get("/api/metrics", params={"run": run}).json()["total"]
     assert (total["readback_failure_rate"], total["readback_coverage"]) == (0.5, 0.5)
+
+
+def test_a_server_takes_in_the_journals_left_for_its_address(agent, agent_env, tmp_path):
+    server = Server(tmp_path / "server", env={"XDG_STATE_HOME": agent_env["XDG_STATE_HOME"]})
+    agent("echo(1)", TOOLPROOF_URL=server.url)
+    agent("echo(2)", TOOLPROOF_URL=f"http://localhost:{server.port}")
+    agent("echo(3)", TOOLPROOF_URL=f"{server.url}/elsewhere")
+
+    with server:
+        wait_until(lambda: len(list(tmp_path.glob("state/*/journal-*/*/*"))) == 1)
+        previews = [each["args_preview"] for each in server.calls()]
+
+    assert previews == ['{"value":1}', '{"value":2}']
