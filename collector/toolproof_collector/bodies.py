@@ -1,12 +1,20 @@
 """Reading a request's body, within the limit."""
 
 import zlib
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
 from toolproof_schema.limits import MAX_REQUEST_BYTES, MIB
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+# How any route that takes events can turn a request away, for the OpenAPI description.
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    413: {"description": "The request is too large."},
+    415: {"description": "The body's type or encoding is not supported."},
+    503: {"description": "The log is away or too far behind. Send again after `Retry-After`."},
+}
 
 
 class BodyError(Exception):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec.json import encode
 from pydantic import BaseModel, Field
 
-from toolproof_collector.bodies import BodyError, read_body
+from toolproof_collector.bodies import REFUSALS, BodyError, read_body
 from toolproof_collector.gateway import Gateway
 from toolproof_schema.json_schema import event_schema
 
@@ -33,9 +33,7 @@ _ANSWERS: dict[int | str, dict[str, Any]] = {
     200: {"model": Answer, "description": "All were taken."},
     207: {"model": Answer, "description": "Some were taken."},
     400: {"model": Answer, "description": "None was taken."},
-    413: {"model": Answer, "description": "The request is too large."},
-    415: {"model": Answer, "description": "The Content-Encoding is not supported."},
-    503: {"description": "The log is away or too far behind. Send again after `Retry-After`."},
+    **REFUSALS,
 }
 
 

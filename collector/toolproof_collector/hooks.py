@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from msgspec import UNSET, Struct
 
-from toolproof_collector.bodies import BodyError, read_body
+from toolproof_collector.bodies import REFUSALS, BodyError, read_body
 from toolproof_collector.claude_code import fail_call, start_call
 from toolproof_collector.gateway import Gateway
 from toolproof_collector.payloads import as_payload, decode, encode, only_text
@@ -104,11 +104,14 @@ def _finish(call: CallEvent, hook: _Hook) -> None:
 def router(gateway: Gateway) -> APIRouter:
     routes = APIRouter()
     reader = HookReader()
+    [schema] = msgspec.json.schema_components([_Hook])[1].values()
 
     @routes.post(
         "/v1/hooks/claude-code",
         summary="Take a tool call from a Claude Code hook",
         response_class=Response,
+        responses={400: {"description": "The body is not a hook."}, **REFUSALS},
+        openapi_extra={"requestBody": {"content": {"application/json": {"schema": schema}}}},
     )
     async def take_hook(request: Request) -> Response:
         """Claude Code acts only on the body of a 2xx answer, so that body is always empty."""

@@ -78,8 +78,8 @@ class _Span(_Attributed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.start_time_unix_nano = int(self.start_time_unix_nano)
-        self.end_time_unix_nano = int(self.end_time_unix_nano)
+        self.start_time_unix_nano = _nanos(self.start_time_unix_nano)
+        self.end_time_unix_nano = _nanos(self.end_time_unix_nano)
         self.trace_id = _unhex(self.trace_id)
         self.span_id = _unhex(self.span_id)
         self.parent_span_id = _unhex(self.parent_span_id)
@@ -133,8 +133,6 @@ def _request(body: bytes) -> _Request:
             return msgspec.convert(_without_nulls(decode(body)), _Request, strict=False)
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    except OverflowError:
-        raise ValueError("a span's time is infinite") from None
 
 
 def _without_nulls(value: object) -> object:
@@ -144,6 +142,11 @@ def _without_nulls(value: object) -> object:
     if isinstance(value, list):
         return [_without_nulls(each) for each in value]
     return value
+
+
+def _nanos(time: float) -> int:
+    """Unset if it is no 64-bit time, so that it costs no other span."""
+    return int(time) if 0 <= time < 2**64 else 0
 
 
 def _unhex(text: Any) -> bytes:

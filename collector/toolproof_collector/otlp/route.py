@@ -1,11 +1,12 @@
 """`POST /v1/traces`: OTLP over HTTP."""
 
 from types import ModuleType
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from toolproof_collector.bodies import BodyError, read_body
+from toolproof_collector.bodies import REFUSALS, BodyError, read_body
 from toolproof_collector.gateway import Gateway
 from toolproof_collector.otlp import json_encoding, protobuf_encoding
 from toolproof_collector.otlp.convert import Converted, convert
@@ -20,12 +21,30 @@ _ENCODINGS: dict[str, ModuleType] = {
 # A smaller body takes less time to convert than to hand to a thread.
 _THREAD_FROM_BYTES = 64 * 1024
 
+_BODY = {
+    "description": "An ExportTraceServiceRequest.",
+    "content": {
+        json_encoding.MEDIA_TYPE: {"schema": {"type": "object"}},
+        protobuf_encoding.MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}},
+    },
+}
+_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {"description": "Taken. `partialSuccess` counts any tool spans that were rejected."},
+    400: {"description": "The body is not an OTLP trace request."},
+    **REFUSALS,
+}
+
 
 def router(gateway: Gateway) -> APIRouter:
     routes = APIRouter()
 
     @routes.post("/api/public/otel/v1/traces", include_in_schema=False)  # Where Langfuse posts.
-    @routes.post("/v1/traces", summary="Take tool calls from OpenTelemetry traces")
+    @routes.post(
+        "/v1/traces",
+        summary="Take tool calls from OpenTelemetry traces",
+        responses=_ANSWERS,
+        openapi_extra={"requestBody": _BODY},
+    )
     async def take_traces(request: Request) -> Response:
         """OTLP/HTTP, as protobuf or JSON, plain or gzip. Only tool spans are kept."""
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
