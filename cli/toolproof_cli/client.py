@@ -82,9 +82,7 @@ def _running(settings: Settings) -> tuple[str, str | None] | None:
     """A server that was named, else the one on the data folder, else one on the usual port."""
     owner = None if settings.deployed else announced(settings.folder)
     if settings.url and ("url" in settings.flagged or "data_dir" not in settings.flagged):
-        url = settings.url.rstrip("/")
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise UserError(f"The server's URL must start with http:// or https://, not {url}")
+        url = _checked(settings.url)
         if "url" in settings.flagged or not _is_local(url) or _answers(url):
             return url, owner.token if owner and owner.url == url else None
         print(f"No server at {url}; using the stored data directly.", file=sys.stderr)
@@ -94,6 +92,16 @@ def _running(settings: Settings) -> tuple[str, str | None] | None:
     if owner and owner.is_alive() and _answers(owner.url):
         return owner.url, owner.token
     return None
+
+
+def _checked(url: str) -> str:
+    url = url.strip().rstrip("/")
+    if not url.lower().startswith(("http://", "https://")):
+        raise UserError(f"The server's URL must start with http:// or https://, not {url}")
+    with suppress(ValueError, httpx.InvalidURL):
+        if httpx.URL(url).host and urlsplit(url).port != 0:
+            return url
+    raise UserError(f"The server's URL must look like http://HOST:PORT, not {url}")
 
 
 def _start(settings: Settings, stack: ExitStack) -> tuple[str, str]:
@@ -144,6 +152,12 @@ class _NotAllowed(UserError):
 
 
 def _raise_for_error(answer: httpx.Response) -> None:
+    is_page = "text/html" in answer.headers.get("content-type", "")
+    if answer.is_redirect or (is_page and answer.status_code < 500):
+        raise UserError(
+            f"{answer.url.netloc.decode()} answered {answer.status_code} with a web page or a "
+            "redirect. Check that the URL is Toolproof's, and any proxy in front of it."
+        )
     if answer.is_error and not answer.url.path.endswith("/v1/events"):
         answer.read()
         raise (_NotAllowed if answer.status_code == 401 else UserError)(_message(answer))

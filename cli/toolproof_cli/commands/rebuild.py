@@ -4,6 +4,7 @@ import json
 
 from rich.console import Console
 
+from toolproof_cli.display import counted
 from toolproof_cli.errors import UserError
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
@@ -22,6 +23,5 @@ def command(data_dir: DataDir = None, url: Url = None, as_json: AsJson = False) 
             f"{result['judged_otherwise']:,} calls were not judged under these settings. The "
             f"processors read their own settings file: make it the same as {settings.file}."
         )
-    print(
-        json.dumps({"tasks": result["tasks"]}) if as_json else f"Judged {result['tasks']:,} tasks."
-    )
+    tasks = result["tasks"]
+    print(json.dumps({"tasks": tasks}) if as_json else f"Judged {counted(tasks, 'task')}.")
