@@ -15,7 +15,8 @@ REASON_PHRASES = (
 )
 _STATUS = LazyPattern(
     r"(?ai)(?:\bhttp(?:/[\d.]+| ?(?:status)?error| status| code)?|\bstatus(?:[ _]?code)?(?: of)?"
-    r"|\b(?:error|response)[ _]?code|\b(?:api ?)?error|\breturned|responded with|状态码|错误码?)"
+    r"|\b(?:error|response)[ _]?code|\b(?:api ?)?error|\breturned|<response|responded with"
+    r"|状态码|错误码?)"
     r"""["']?[ :：=(\[]{1,3}["']?(207|[45]\d\d)(?![\w-]|\.\d| (?:rows|items|results|bytes|ms)\b)"""
     rf"|(?<![\w.#/-])(207|[45]\d\d)\)?[ :(-]{{1,3}}(?:{REASON_PHRASES}|bad credentials)"
     rf"|(?:{REASON_PHRASES}) \(([45]\d\d)\)"

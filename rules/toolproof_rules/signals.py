@@ -193,11 +193,12 @@ SIGNALS = [
         \beacces\b; \beperm\b; operation not permitted;
         (?:insufficient|missing|lack(?:s| of)?|\bno\b|required|requested) (?:\w+ )?(?:permission
             |privilege|scope); (?:n't|not) have (?:\w+ )?(?:permission|access);
-        not accessible by; missing access; not allowed to (?:access|perform);
+        not accessible by; missing access;
+        needs? an? (?:token|api key); not allowed to (?:access|perform);
         (?:invalid|expired|bad|incorrect|missing|revoked|wrong
             |\bno\b)\W? (?:\w+ ){{0,2}}{_CREDENTIAL}(?:\b|error|exception);
         {_CREDENTIAL} (?:\w+ ){{0,2}}(?:expired|invalid|revoked|missing|not (?:valid|set
-            |provided|configured|match|exist)); \bsign (?:not match|error|check|invalid);
+            |provided|configured|match|exist)); \bsign (?:not|match|err|check|inv);
         read only (?:database|mode|transaction|access);
         api key\b.{{0,30}}(?:required|not (?:found|set));
         session (?:\w+ ){{0,2}}(?:expired|ended|invalid); (?:invalid|expired) session;

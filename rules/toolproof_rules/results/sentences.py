@@ -15,7 +15,7 @@ def any_of(*patterns: str) -> str:
     return f"(?:{'|'.join(patterns)})"
 
 
-LEAD_IN = r"(?:\s|\x1b\[[0-9;]*m|\*\*|[❌⚠️🚫✗✖×]){0,12}+"
+LEAD_IN = r"(?:\s|\x1b\[[0-9;]*m|\*\*|[❌⚠️🚫✗✖✕×]){0,12}+"
 # "Error handling" opens a document, and "Error reading file" an error.
 DOING = (
     r"(?!(?:handling|reporting|logging|tracking|monitoring|correcting|checking|messaging)\b"
@@ -28,7 +28,7 @@ _TELLING_WORDS = PatternSet(
     [
         r"(?i)err|exception|fail|no such|invalid|missing|insufficient|denied"
         r"|not (?:found|exist|auth|have|logged|set|conf|valid|a valid)"
-        r"|(?:can|could )not|n't|\bun(?:able|auth|avail|known|supp|recog)"
+        r"|(?:can|could )not|n't|\bun(?:able|auth|avail|known|supp|recog|expected)|^GraphQL"
         r"|refused|reset|hang up|forbidden|time[d ]*out|too many|limit|exceeded|expired"
         r"|required|must|bad |wrong|curl:|[45]\d\d\b|(?-i:E[A-Z]{4})|exit"
         r"|错|失败|被|异常|超时|不|无|未|没有|缺少|繁忙|频繁|过期|失效|请先",
@@ -70,6 +70,8 @@ _IN_ENGLISH = LazyPattern(
         r"(?i:timeout|timed out)(?:\.?\Z| (?:waiting|after|while|exceeded|of \d|\d+ms exceeded))",
         rf"(?:HTTP(?:/[\d.]+)? )?[45]\d\d:? (?i:{REASON_PHRASES})|HTTP [45]\d\d(?::|\Z)",
         r"(?:40[0-4]|429|50[0234]) (?:Request|Service|Invalid|Rate|Insufficient) ",
+        r"429 (?:Resource|Quota) |Unexpected (?:token|end of) [^\n]*JSON|Error occurred [a-z]+ing ",
+        r"GraphQL: [^\n]*(?:went wrong|n't exist| \([a-z]+[A-Z]\w+\)\Z)",
         r"upstream connect error|(?i:(?:\w+ ){1,2}rate limit (?:exceeded|reached))(?:[.,]|\Z)",
         r"Error code: [A-Z]|(?i:err(?:or)?[ _]?code)[ :=]{1,2}-?[1-9]\d*[,，:] ?\D",
         r"(?:Client|Server) error '[45]\d\d |\(HTTP code [45]\d\d\) ",

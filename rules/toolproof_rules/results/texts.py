@@ -30,7 +30,8 @@ _ERRORS = any_of(
     r"(?:[:.!]|\Z| while| when| during| \()",
     r"(?:There was|I encountered|Encountered) an error (?:while )?"
     r"(?:trying|calling|executing|running|processing)",
-    r"(?:MCP|API|HTTP|RPC|rpc|JSON-RPC|Tool|Unexpected|Internal|Execution) [Ee]rror(?::| \(?-?\d)",
+    r"\[?(?:MCP|API|HTTP|RPC|rpc|JSON-RPC|Tool|Unexpected|Internal|Execution) [Ee]rror"
+    r"(?::| \(?-?\d)",
     r"(?:Input v|V)alidation [Ee]rror:|\d+ validation errors?(?: for |:)",
     r"Tool (?:\S+ )?(?:execution |call )?failed",
     r"<(?:tool_use_)?error>|(?:<\?xml[^>]*>\s*)?<Error(?:Response)?[ >]",
@@ -41,6 +42,7 @@ _ERRORS = any_of(
     r"(?:错误|异常|出错|失败)(?:信息)?[:：]",
 )
 _EXCEPTIONS = any_of(
+    r"\((?:\w{1,30}+\.){1,8}+[A-Z]\w{0,50}(?:Error|Violation)\) ",
     r"(?:\[ERROR\] |\[)?(?:Uncaught |Unhandled )?(?:\w{1,30}+(?:\.|::|\\)){0,8}+_?[A-Z]\w{1,60}+"
     r"""(?:(?<=Error)|(?<=Exception))(?:: |\(['"]| \[\w+\]:)""",
     # Some libraries name an exception for what happened. "ReadTimeout: 30" is a setting.
