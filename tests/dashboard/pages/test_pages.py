@@ -55,10 +55,9 @@ def test_dragging_zooms_and_a_click_lists_the_bucket_in_any_zone(open_tab, site)
     page = open_tab(site, timezone_id="Asia/Kolkata", clock=True)
     expect(page.get_by_role("button", name="IST")).to_be_visible()
     plot = region(page, "Calls").locator(".nsewdrag")
-    # Dash starts to listen a moment after Plotly has drawn.
-    listening = "each => each._ev?.listenerCount('plotly_relayout')"
-    charts = page.locator(".js-plotly-plot")
-    wait_until(lambda: charts.evaluate_all(f"all => all.length == 5 && all.every({listening})"))
+    # Dash sizes a chart once more just after it is drawn, and a zoom in that instant can be lost.
+    sized = "dash_component_api.getLayout({chart: 'Calls'})?.props.relayoutData?.autosize"
+    wait_until(lambda: page.evaluate(sized), 30)
     area = plot.bounding_box()
     page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
     page.mouse.down()
