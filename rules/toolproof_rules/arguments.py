@@ -4,10 +4,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from msgspec import DecodeError, Raw, Struct
-from msgspec.json import Decoder, Encoder
+from msgspec.json import Decoder, Encoder, decode, encode
 from xxhash import xxh3_128_hexdigest
 
+from toolproof_rules.policy import Dispatcher
+from toolproof_schema.decoding import decode_fields
 from toolproof_schema.events import Argument
+from toolproof_schema.limits import MAX_NAME_BYTES
 
 # A near repeat leaves this many characters of JSON unchanged, which a shared default does not.
 NEAR_REPEAT_CHARACTERS = 16
@@ -46,6 +49,22 @@ def each_argument(json: bytes | Raw, hasher: Hasher = xxh3_128_hexdigest) -> dic
         size = len(encoded) if encoded.isascii() else len(encoded.decode())
         found[name] = Argument(hasher(encoded), size, encoded[0] in b'"[{')
     return found
+
+
+def unwrap(args: bytes, dispatcher: Dispatcher) -> tuple[str, bytes] | None:
+    """The inner tool and its arguments, which some models send as JSON in a string."""
+    try:
+        fields = decode_fields(args)
+        name = decode(fields[dispatcher.name], type=str)
+    except (DecodeError, KeyError):
+        return None
+    if not 0 < len(name) <= MAX_NAME_BYTES:
+        return None
+    inner = bytes(fields.get(dispatcher.arguments, b"{}"))
+    try:
+        return name, encode(decode_fields(decode(inner, type=str)))
+    except (DecodeError, RecursionError):
+        return name, inner
 
 
 class Arguments(Struct, gc=False):

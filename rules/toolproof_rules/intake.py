@@ -2,15 +2,22 @@
 
 from contextlib import suppress
 
-from msgspec import DecodeError, Raw, Struct
+from msgspec import DecodeError, Struct
 from msgspec.json import Decoder, decode, encode
 from msgspec.json import format as reformat
 
-from toolproof_rules.json_text import decode_exact, encode_exact, nests_deeper, repair, split_events
+from toolproof_rules.json_text import (
+    decode_exact,
+    encode_exact,
+    nests_deeper,
+    repair,
+    repeats_a_key,
+    split_events,
+)
 from toolproof_rules.policy import Policy
 from toolproof_rules.redaction import Redactor
 from toolproof_rules.sealing import cut_payloads, withhold_payloads
-from toolproof_rules.spelling import explain, is_misspelled, respell
+from toolproof_rules.spelling import explain, is_misspelled, respell, task_named_in
 from toolproof_schema import limits
 from toolproof_schema.decoding import decode_event, decode_fields, task_of
 from toolproof_schema.events import CallEvent, Event, Seal
@@ -136,11 +143,11 @@ class Intake:
         sealed = event.pop("sealed", None)
         readings = [seal.get("reading") for seal in (sealed or {}).values()]
         both = [event, readings]
-        if (cleaned := self._redactor.redact(both)) is both:
+        if (cleaned := self._redactor.redact(both)) is both and not repeats_a_key(line):
             return line
         redacted, readings = cleaned
-        changed = {name for name in event if redacted.get(name) != event[name]}
-        redacted["redacted"] = sorted(changed.union(event.get("redacted") or ()))
+        if changed := {name for name, value in redacted.items() if value != event.get(name)}:
+            redacted["redacted"] = sorted(changed.union(redacted.get("redacted") or ()))
         if sealed:
             redacted["sealed"] = {
                 name: seal | {"reading": reading}
@@ -152,10 +159,8 @@ class Intake:
         # Redacting more than is kept leaves no half of a secret at the cut.
         start = sent[: 8 * _REJECT_CHARACTERS].replace(b"\0", b"")
         text = start.decode(errors="replace")
-        task_id = ""
-        with suppress(DecodeError, ValueError, ArithmeticError, RecursionError):
-            fields = decode_fields(sent)
-            task_id = str(decode(fields.get("task_id") or fields.get("call_id") or Raw(b'""')))
+        task_id = task_named_in(sent)
+        with suppress(ValueError, ArithmeticError, RecursionError):
             text = encode_exact(self._redactor.redact(decode_exact(start))).decode()
         redact = self._redactor.redact_text
         return Reject(

@@ -1,5 +1,6 @@
 """JSON as bytes: splitting a body into events, and what a parser cannot be asked to do."""
 
+import json
 import re
 from array import array
 from collections.abc import Iterable, Iterator
@@ -87,6 +88,17 @@ def nests_deeper(text: bytes, levels: int) -> bool:
     # A dropped pair of quotes leaves every other mark on its side of a string's edge.
     outside = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     return any(map(levels.__lt__, accumulate(array("b", outside.translate(_STEPS)))))
+
+
+def repeats_a_key(text: bytes) -> bool:
+    """Decoding keeps only a repeated key's last value, and so would hide a secret in the first."""
+    repeats = []
+
+    def note(pairs: list[tuple[str, object]]) -> None:
+        repeats.append(len(dict(pairs)) < len(pairs))
+
+    json.loads(text, object_pairs_hook=note, parse_int=str, parse_float=str)
+    return any(repeats)
 
 
 def repair(text: bytes) -> bytes:

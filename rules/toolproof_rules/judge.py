@@ -4,17 +4,16 @@ import re
 from functools import lru_cache
 from sys import intern
 
-from msgspec import DecodeError, Raw, Struct, structs
-from msgspec.json import decode, encode
+from msgspec import Raw, Struct, structs
+from msgspec.json import encode
 from xxhash import xxh3_128_hexdigest
 
-from toolproof_rules.arguments import Arguments, decode_args
+from toolproof_rules.arguments import Arguments, decode_args, unwrap
 from toolproof_rules.call import Call, Found
 from toolproof_rules.domains import guess_domain
 from toolproof_rules.failures import find_failure
-from toolproof_rules.policy import Dispatcher, Policy, ToolSettings
+from toolproof_rules.policy import Policy, ToolSettings
 from toolproof_rules.results import CLEAN, read_result
-from toolproof_schema.decoding import decode_fields
 from toolproof_schema.events import CallEvent, ResultReading, Seal
 from toolproof_schema.limits import MAX_NAME_BYTES
 from toolproof_schema.rows import CallRow
@@ -24,6 +23,8 @@ OVERSIZED_BYTES = 50_000
 ARGS_PREVIEW_BYTES = 120
 # Longer arguments are hashed at once, so that a task's memory holds no large payload.
 _KEPT_ARGS_BYTES = 1024
+# A longer unknown field is a payload, which lists leave out. Its event still holds it.
+_EXTRA_FIELD_BYTES = 2048
 # About 30 years. A longer duration is a mistake, and is taken as unknown.
 _LONGEST_MS = 1e12
 _KEY_NAME = re.compile(r"idempotency[_-]?key", re.IGNORECASE)
@@ -54,7 +55,7 @@ class Judge:
             args_seal, result_seal = event.sealed.get("args"), event.sealed.get("result")
             args_bytes = _size(args_seal, args_bytes)
             result_bytes = _size(result_seal, result_bytes)
-        if (dispatcher := tool.settings.dispatcher) and (inner := _unwrap(args_json, dispatcher)):
+        if (dispatcher := tool.settings.dispatcher) and (inner := unwrap(args_json, dispatcher)):
             tool, args_json = self._tool(inner[0]), inner[1]
         settings = tool.settings
 
@@ -103,7 +104,7 @@ class Judge:
             event.tags or _NO_TAGS,
             intern(event.source or ""),
             event.replay_of or "",
-            encode(unknown).decode() if unknown else "",
+            _small(unknown) if unknown else "",
             event_id,
             args_bytes,
             result_bytes,
@@ -193,20 +194,9 @@ def _sealed_reading(seal: Seal, settings: ToolSettings) -> ResultReading:
     return reading if settings.check_result else structs.replace(reading, error=None)
 
 
-def _unwrap(args: bytes, dispatcher: Dispatcher) -> tuple[str, bytes] | None:
-    """The inner tool and its arguments, which some models send as JSON in a string."""
-    try:
-        fields = decode_fields(args)
-        name = decode(fields[dispatcher.name], type=str)
-    except (DecodeError, KeyError):
-        return None
-    if not 0 < len(name) <= MAX_NAME_BYTES:
-        return None
-    inner = bytes(fields.get(dispatcher.arguments, b"{}"))
-    try:
-        return name, encode(decode_fields(decode(inner, type=str)))
-    except (DecodeError, RecursionError):
-        return name, inner
+def _small(unknown: dict[str, Raw]) -> str:
+    kept = {name: raw for name, raw in unknown.items() if len(raw) <= _EXTRA_FIELD_BYTES}
+    return encode(kept).decode() if kept else ""
 
 
 def _key_in(args: bytes) -> str:

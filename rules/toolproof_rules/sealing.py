@@ -8,7 +8,7 @@ from msgspec import DecodeError, Raw, structs
 from msgspec.json import decode, encode
 from xxhash import xxh3_128_hexdigest
 
-from toolproof_rules.arguments import Hasher, canonical, decode_args, each_argument
+from toolproof_rules.arguments import Hasher, canonical, decode_args, each_argument, unwrap
 from toolproof_rules.causes import cause_of
 from toolproof_rules.classes import classify
 from toolproof_rules.errors import read_error
@@ -72,7 +72,9 @@ def _keyed_hash(key: bytes, data: bytes) -> str:
 def _seal(name: str, fields: dict[str, Raw], settings: ToolSettings, hasher: Hasher) -> Seal:
     raw = fields[name]
     if name == "args":
-        return Seal(len(raw), hasher(canonical(raw)), arguments=_arguments(raw, hasher))
+        inner = unwrap(bytes(raw), settings.dispatcher) if settings.dispatcher else None
+        args = Raw(inner[1]) if inner else raw
+        return Seal(len(raw), hasher(canonical(args)), arguments=_arguments(args, hasher))
     reading = None
     if name == "error":
         reading = ResultReading(read_error(raw))

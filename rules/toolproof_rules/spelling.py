@@ -9,7 +9,7 @@ from msgspec import DecodeError, structs
 from msgspec.json import Decoder
 
 from toolproof_rules.json_text import decode_exact, encode_exact
-from toolproof_schema.decoding import FIELDS
+from toolproof_schema.decoding import FIELDS, decode_fields
 from toolproof_schema.events import CallEvent, Domain, Status, Verdict
 
 _CHOICES = {
@@ -30,6 +30,8 @@ _OURS = {
 # Past this, a float no longer holds every digit of an id.
 _EXACT_FLOATS = 2**53
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?", re.ASCII)
+_AN_ID = re.compile(rb'"(task|call)[_ -]?id"\s*:\s*("(?:[^"\\]|\\.){1,6144}+"|-?\d{1,99})', re.I)
+_ID_SEARCH_BYTES = 2**20
 _GAPS = str.maketrans("", "", "_- ")
 _PLACE = re.compile(r"(.*) - at `\$\.(.*)`", re.DOTALL)
 
@@ -94,6 +96,21 @@ def _set_aside_others(event: dict[str, Any]) -> None:
             while aside in event:
                 aside += "_"
             event[aside] = event.pop(name)
+
+
+def task_named_in(sent: bytes) -> str:
+    """The task of what is no event, and may be no JSON, so that erasing the task finds it too."""
+    with suppress(ValueError, RecursionError):
+        # Where the members can be told apart, an id inside a payload is not taken for the event's.
+        members = decode_fields(sent).items()
+        sent = encode_exact({name: raw for name, raw in members if _bare(name).endswith("id")})
+    found = {
+        name.lower(): value for name, value in reversed(_AN_ID.findall(sent[:_ID_SEARCH_BYTES]))
+    }
+    try:
+        return str(decode_exact(found.get(b"task") or found.get(b"call") or b'""'))
+    except ValueError:
+        return ""
 
 
 def explain(error: DecodeError) -> str:

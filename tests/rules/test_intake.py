@@ -159,6 +159,31 @@ def test_a_password_is_in_no_line_and_no_reject(ending):
     assert PASSWORD not in repr(admitted)
 
 
+@pytest.mark.parametrize(
+    "members",
+    [
+        f'"postgres://app:{PASSWORD}@db": 1',
+        f'"redacted": ["postgres://app:{PASSWORD}@db"]',
+        f'"args": {{"password": "{PASSWORD}", "password": null}}',
+    ],
+)
+def test_a_password_in_an_odd_place_is_not_stored(members):
+    assert PASSWORD not in repr(stored(f"{ONE[:-1]}, {members}}}"))
+
+
+@pytest.mark.parametrize(
+    ("sent", "task_id"),
+    [
+        ('{"args": {"task_id": "inner"}, "task_id": null, "call_id": 7}', "7"),
+        ('{"call_id": 7, "taskId": "T"}', "T"),
+        ('{"task_id": "\\u00e9", "args": NaN}', "é"),
+        ('{"task_id": "T", "args": {"q": "torn', "T"),
+    ],
+)
+def test_a_reject_names_its_task(sent, task_id):
+    assert [reject.task_id for reject in admit(sent).rejects] == [task_id]
+
+
 def test_taking_an_event_in_twice_changes_nothing():
     event = call(1, args={"password": PASSWORD, "text": "x" * 300_000}, result="y" * 300_000)
     [line] = admit(json.dumps(event)).lines

@@ -112,6 +112,22 @@ def test_calls_that_differ_only_in_what_is_not_stored_are_different(one, other):
     assert (rows["2"].retry_of, rows["3"].retry_of) == ("", "1")
 
 
+def test_a_dispatchers_cut_arguments_are_compared_as_the_inner_tools():
+    def edit(call_id, path, **fields):
+        inner = {"path": path, "text": LARGE + path}
+        return call(call_id, "tool_call", args={"name": "edit", "arguments": inner}, **fields)
+
+    events = [edit(1, "a", error=http(400)), edit(2, "b"), edit(3, "a")]
+
+    rows = judged(events, settings(tool_call={"dispatcher": {}}))
+
+    assert (rows["2"].tool, rows["2"].retry_of, rows["3"].retry_of) == ("edit", "", "1")
+
+
+def test_a_row_keeps_only_small_unknown_fields():
+    assert judged([call(1, mine=[1], prompt="x" * 5000)])["1"].extra == '{"mine":[1]}'
+
+
 def test_an_error_flag_in_the_part_cut_off_still_counts():
     row = judged([call(1, result={**{str(n): n for n in range(40_000)}, "isError": True})])["1"]
 
