@@ -23,7 +23,7 @@ def command(
 
     with connect(load_settings(url=url)) as server:
         now_s = time.time()
-        since_s = now_s - history.DAY_S
+        since_s = now_s - history.LENGTH_S
         with suppress(UserError):  # A collector alone cannot say what is stored.
             latest = server.get("/api/calls", params={"agent": agent.AGENT, "limit": 1}).json()
             for call in latest["calls"]:

@@ -1,1 +1,1 @@
-"""A scripted support agent, its shop, and a simulated day of its work."""
+"""A scripted support agent, its shop, and its simulated past."""

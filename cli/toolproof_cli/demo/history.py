@@ -9,7 +9,8 @@ import toolproof
 from toolproof_cli.demo.agent import RUNS, handle_ticket
 from toolproof_cli.demo.shop import Shop, shop
 
-DAY_S = 86_400
+# A day, and the day before it to compare with.
+LENGTH_S = 2 * 86_400
 
 _SECONDS_A_TICKET = 75
 # How long before now each trouble began.

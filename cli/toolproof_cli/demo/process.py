@@ -13,7 +13,7 @@ from toolproof_cli.folder import Owner
 
 @contextmanager
 def demo_agent(owner: Owner, folder: Path, on_history: Callable[[], None]) -> Iterator[None]:
-    """Calls `on_history`, from a thread, once the simulated day is stored.
+    """Calls `on_history`, from a thread, once the simulated past is stored.
 
     The agent has a journal of its own, so it never takes over a user's, nor a user's agent its.
     """
