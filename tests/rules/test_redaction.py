@@ -11,6 +11,7 @@ from toolproof_rules.redaction import MARKER, Redactor
 
 REDACTOR = Redactor(key=b"test")
 RANDOM = "q7Zp2LmX9vKc4RtB8nWd3YhF6sJa1GeU5oTi"
+PHRASE = " ".join(["abandon", "ability", "able"] * 4)
 
 # Each marks its credential «so». Formats are put together here, to keep scanners off this file.
 TEXTS = [
@@ -59,6 +60,12 @@ TEXTS = [
     "deploy --token «abcd1234» --force",
     "deploy --password=«hunter2» --force",
     "curl -s -u li:«hunter2» https://example.com",
+    "Command '['curl', '-s', '-u', 'li:«hunter2»', 'https://example.com']' returned 7",
+    '["mysqldump", "-p«hunter2»", "shop"]',
+    "cannot reach postgres://bob:«hunter2Pw9»",
+    "cannot reach mysql+pymysql://bob:«9hunter»... (cut)",
+    f"pat=«{RANDOM}»",
+    f"MNEMONIC=«{PHRASE}»\nCHAIN=1",
     "mysql -u root -p«hunter2» shop",
     "sshpass -p '«hunter 2»' ssh host",
     "CREATE USER li IDENTIFIED BY '«hunter2»';",
@@ -98,6 +105,12 @@ LOOK_ALIKES = [
     {"required": ["password", "email"], "cookie": "chocolate chip", "bypass": "route-66a"},
     {"errors": {"password": ["This field is required."]}, "authorization": "approved"},
     {"secrets": ["DEPLOY_KEY_2"], "private_key": "~/.ssh/id_rsa", "password_policy": "strict"},
+    {"properties": {"password": {"default": None}, "auth": {"default": "oauth2"}}},
+    {"pat": "^order-[0-9]{4}$", "compat": RANDOM, "mnemonic": "Every good boy does fine"},
+    ["docker", "run", "-u", "1000:1000", "--name", "mysql", "-p", "80:80"],
+    ["curl", "-u", "li:$PASSWORD", "--url", "https://example.com"],
+    ["postgres://db:5432", "http://localhost:8080.", "mongodb://a:27017,b:27017", "http://[::1]"],
+    ["http://HOST:PORT", "redis://cache:${PORT}", "docker://nginx:latest", "http://a:80中文"],
     "password = get_password()",
     "connect(user=user, password=password, token=self.token)",
     'api_key = os.environ["API_KEY"]',
@@ -191,6 +204,15 @@ def test_json_in_a_string_is_cleaned_and_stays_valid(text):
         {"cookies": [{"name": "sid", "value": "hunter2"}]},
         {"key": "db.password", "value": {"stringValue": "hunter2"}},
         {"argv": ["psql", "--password", "hunter2"]},
+        {"argv": ["/usr/bin/curl", "-s", "-u", "bob:hunter2Pw9", "https://example.com"]},
+        ["curl", "--user=bob:it's hunter2"],
+        ["docker", "login", "-u", "bob", "-p", "hunter2"],
+        ["redis-cli", "-a", "hunter2", "ping"],
+        {"properties": {"password": {"type": "string", "default": "hunter2"}}},
+        {"properties": {"api_key": {"const": "hunter2"}}},
+        {"properties": {"token": {"examples": ["hunter2"]}}},
+        {"github_pat": "hunter2"},
+        {"pat": f"hunter2{RANDOM}"},
         {"token": "hunter2"},
         {"登录密码": "hunter2"},
         {"redis://:hunter2@cache": "up"},
@@ -207,6 +229,11 @@ def test_a_credential_under_a_name_is_replaced(value):
 @pytest.mark.parametrize("value", LOOK_ALIKES)
 def test_a_look_alike_is_untouched(value):
     assert REDACTOR.redact(value) is value
+
+
+def test_a_wallets_words_are_replaced():
+    assert MARKER.fullmatch(REDACTOR.redact({"mnemonic": PHRASE})["mnemonic"])
+    assert all(map(REDACTOR.suspects, encodings({"mnemonic": PHRASE})))
 
 
 def test_a_credential_is_found_anywhere_in_a_long_text():
@@ -279,6 +306,7 @@ PIECES = [
     *("password", "token", "page_", "Authorization", "Cookie", "api_key", "密码", "ssn", "_KEY"),
     *("=", ":", ": ", "：", " ", "\t", "\n", "\x1b", '"', "'", "\\", ",", "--", " is ", "<", ">"),
     *("://", "@", "/", "Bearer ", "sk-", "hunter2", RANDOM, "name", "value", "é", "EMP-1", "{"),
+    *("curl", "-u", "mysql", "-p", "]", "http", "pat"),
 ]
 texts = st.lists(st.sampled_from(PIECES * 3 + list(map(plain, TEXTS))), max_size=7).map("".join)
 values = st.recursive(

@@ -60,9 +60,7 @@ class Redactor:
     def _find(self, text: str) -> Iterator[Found]:
         hits = self._gate.patterns.match(to_utf8(text)) or ()
         for format_ in (FORMATS[hit] for hit in sorted(hits) if hit < len(FORMATS)):
-            for found in re.finditer(format_.pattern, text, re.ASCII):
-                if format_.accepts(found[found.lastindex or 0]):
-                    yield Found(*found.span(found.lastindex or 0), format_.kind)
+            yield from (Found(*span, format_.kind) for span in format_.spans(text))
         if NAMED in hits or ANY_TOKEN in hits:
             yield from self._assignments.find(text)
         for pattern in self._own_patterns:

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from toolproof_rules.lazy import LazyPattern
-from toolproof_rules.redaction.formats import BLANK, QUOTE
+from toolproof_rules.redaction.formats import BLANK, GAP, QUOTE
 from toolproof_rules.redaction.names import Name, Names, Needs, spelled
-from toolproof_rules.redaction.values import Span, is_code, secret_part
+from toolproof_rules.redaction.values import PHRASE, Span, is_code, secret_part
 
 
 class Found(NamedTuple):
@@ -20,7 +20,6 @@ class Found(NamedTuple):
 
 
 _WIDE = "|".join(map(spelled, "：是为"))
-_SPACE = r"(?:\s|\\+[nrt])"
 
 
 def leads(ending: str) -> str:
@@ -37,9 +36,9 @@ _LINK = rf"""(?x:
     (?P<close>\\*+["'`])?
     (?: \]?{BLANK}{{0,40}}+
         (?P<sign> :[ ]?(?:str|string)[ ]?= | => | := | =(?!=) | :(?!:) | (?:{_WIDE})[:：]? )
-        (?(close){_SPACE}|{BLANK}){{0,40}}+
+        (?(close){GAP}|{BLANK}){{0,40}}+
       | (?(close)
-          ,{_SPACE}{{0,80}}+(?P<pair>\\*+["']value\\*+["']:[ ]?)?(?=b?\\*+["'])
+          ,{GAP}{{0,80}}+(?P<pair>\\*+["']value\\*+["']:[ ]?)?(?=b?\\*+["'])
           | (?: (?P<tag>>) | (?P<is>[ ]is:?[ ]) | (?P<flag>[ ]++) ) )
     ))"""
 _STRETCH = 2048
@@ -159,6 +158,8 @@ def _bare(text: str, link: re.Match[str], name: Name, label: str) -> Span | None
     is_header = name.kind == "cookie" or text.startswith(("Digest ", "AWS4-"), start)
     if is_header and link["sign"] == ":" and (header := _REST_OF_HEADER.match(text, start)):
         return start, start + len(header[0].rstrip())
+    if name.needs is Needs.PHRASE and (phrase := PHRASE.match(text, start)):
+        return phrase.span()
     if _EXPRESSION.match(text, start):
         return None
     if scheme := _SCHEME_AND_VALUE.match(text, start):

@@ -4,17 +4,22 @@ A `lead` is the start of a match. The gate looks for it in encoded JSON as well 
 so it must fit both: a quote, a slash or a tab may have any number of backslashes before it.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from toolproof_rules.redaction.values import is_placeholder, is_random
+from toolproof_rules.redaction.values import Span, is_placeholder, is_random
 
 QUOTE = r"""\\*["'`]"""
 BLANK = r"(?:[ \t]|\\+t)"
+GAP = r"(?:\s|\\+[nrt])"
 _SLASH = r"\\*/"
 # The start of a word. After an escape such as \n there is none for `\b` to see.
 _START = r"(?:\b|\\[nrtbf]|\\u[0-9a-fA-F]{4})"
 _WORD = r"""[^\s"'`\\]"""
+# From one string of a list to the next. A scan uses `_COMMA`, so as not to reread backslashes.
+_COMMA = rf"""["']{GAP}*,{GAP}*{QUOTE}"""
+_NEXT = rf"\\*{_COMMA}"
 _ARGUMENT = rf"""(?:\\*+["'](?P<quoted>[^"'\\\n]++)|(?P<secret>{_WORD}++))"""
 
 
@@ -38,11 +43,20 @@ def _is_no_word(secret: str) -> bool:
     return _is_literal(secret) and len(secret) >= 6 and not _is_wordy(secret)
 
 
+def _is_no_option(secret: str) -> bool:
+    return _is_literal(secret) and not secret.startswith("-")
+
+
 class Format(NamedTuple):
     kind: str
     lead: str
     pattern: str  # Its last group that matched is the credential.
     accepts: Callable[[str], bool] = _is_literal
+
+    def spans(self, text: str) -> Iterator[Span]:
+        for found in re.finditer(self.pattern, text, re.ASCII):
+            if self.accepts(found[found.lastindex or 0]):
+                yield found.span(found.lastindex or 0)
 
 
 def _token(kind: str, lead: str, rest: str = r"[\w-]*+") -> Format:
@@ -61,21 +75,43 @@ def _option(program: str, option: str) -> Format:
         "password",
         rf"(?:{program})[^\n|;]* {option}",
         rf"""(?:{program})[^\n|;&]{{0,200}}? {option}{_ARGUMENT}""",
-        lambda secret: _is_literal(secret) and not secret.startswith("-"),
+        _is_no_option,
+    )
+
+
+def _listed_option(program: str, option: str) -> Format:
+    """The same, in a command that is given as a list of arguments."""
+    return Format(
+        "password",
+        rf"(?:{program})[^\]]*{_COMMA}{option}",
+        rf"""(?:{program})(?={_NEXT})[^\]]{{0,400}}?{_COMMA}{option}([^"'\\\n]++)""",
+        _is_no_option,
     )
 
 
 _PEM = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-_GAP = r"(?:\s|\\+[nrt])"
 _VARIABLE = r"(?:PASSWORD|SECRET|API_KEY|SECRET_KEY|ACCESS_KEY|_TOKEN)"
 _NAMED_BEFORE_A_BLANK = (
     rf"requirepass|masterauth|aws_secret_access_key|aws_session_token|ENV \w{{0,40}}{_VARIABLE}"
 )
-_PAIR = rf"(?:{_VARIABLE}|ApiKey|Password)(?:{QUOTE})?{_GAP}+value(?:: |=)"
+_PAIR = rf"(?:{_VARIABLE}|ApiKey|Password)(?:{QUOTE})?{GAP}+value(?:: |=)"
 _WEBHOOKS = (
     r"hooks\.slack\.com/services/\w+/\w+/|discord(?:app)?\.com/api/webhooks/\d+/"
     r"|open-apis/bot/v2/hook/"
 ).replace("/", _SLASH)
+
+# With other schemes, what follows a colon is as likely a tag or an id: docker://nginx:latest.
+_URL_AND_USER = (
+    r"(?:https?|ftps?|smtps?|amqps?|rediss?|mongodb|postgres|postgresql|mysql|mariadb|mssql)"
+    rf"(?:\+\w+)?:{_SLASH}{_SLASH}[\w.%-]*:"
+)
+
+LISTED_COMMANDS = [
+    _listed_option("curl", rf"""(?:-u|--user)(?:{_NEXT}|=)?[^\s:"']*:"""),
+    _listed_option(r"(?:mysql|mariadb)[a-z-]{0,8}", "-p"),
+    _listed_option(f"sshpass|docker{_NEXT}login|mongosh", f"-p{_NEXT}"),
+    _listed_option("redis-cli", f"-a{_NEXT}"),
+]
 
 FORMATS = [
     Format(
@@ -94,6 +130,13 @@ FORMATS = [
         r"""((?:[^\s"@\\]|\\(?=/)){1,256}+"""
         r"""(?:@[^\s"'@/\\?#,]{0,64}+(?=@)|@[^\s"'@\\,.:]{0,64}+(?=@))*+)@""",
         lambda secret: _is_literal(secret) and "://" not in secret,
+    ),
+    Format(
+        "password",
+        rf"{_URL_AND_USER}\d*[A-Za-z]",
+        # The text breaks off before the @. A port is a number, or is called one.
+        rf"""{_URL_AND_USER}(\d*+[A-Za-z][^\s"'`\\/@]{{0,256}}?)(?=\.\.\.|…|\\*+["'\n]|\\+n|\Z)""",
+        lambda secret: _is_literal(secret) and not re.search(r"(?i)port(?![a-z\d])", secret),
     ),
     _after("password", r"jdbc:oracle:\w+:\w+\\*/", r"""[^\s"'\\@]{1,256}+(?=@)"""),
     Format("password", r":[^\s:\"]+@tcp\(", r"""\w:([^\s:"'\\]{1,128})@tcp\("""),
@@ -149,8 +192,8 @@ FORMATS = [
     _after("secret", f"(?:{_NAMED_BEFORE_A_BLANK}) ", f"{_WORD}++", _is_no_word),
     Format(
         "password",
-        rf"machine \S+{_GAP}+login \S+{_GAP}+password ",
-        rf"machine \S{{1,255}}{_GAP}++login \S{{1,255}}{_GAP}++password ({_WORD}++)",
+        rf"machine \S+{GAP}+login \S+{GAP}+password ",
+        rf"machine \S{{1,255}}{GAP}++login \S{{1,255}}{GAP}++password ({_WORD}++)",
     ),
     # A name and its value as two fields, in Kubernetes's YAML and in XML settings.
     Format(
@@ -167,6 +210,7 @@ FORMATS = [
     _option("mysql|mariadb", "-p"),
     _option("sshpass|docker login|mongosh", "-p "),
     _option("redis-cli", "-a "),
+    *LISTED_COMMANDS,
     _after(
         "password",
         r"(?i:identified by|(?:with|encrypted|login) password) \\*'",

@@ -16,6 +16,7 @@ class Needs(Enum):
     LITERAL = "no placeholder and no message"
     TOKEN = "one unbroken run that is not a plain word"
     RANDOM = "a long run of letters and digits"
+    PHRASE = "the dozen or more words of a wallet's key, or such a run"
 
 
 class Name(NamedTuple):
@@ -60,6 +61,9 @@ _ENDINGS = [
     ("pass", "password", Needs.TOKEN),
     ("session_key|client-key-data", "secret", Needs.RANDOM),
     ("(?-i:_KEY|_PAT)", "api_key", Needs.RANDOM),
+    ("(?:github|gitlab|gh|azure|devops|ado|docker)[-_.]?pat", "token", Needs.TOKEN),
+    ("pat", "token", Needs.RANDOM),
+    ("mnemonic|(?:mnemonic|seed|recovery)[-_ ]?phrase", "secret", Needs.PHRASE),
 ]
 ENDING = "|".join(pattern for pattern, _, _ in _ENDINGS)
 
@@ -102,7 +106,7 @@ class Names:
         words = ["", "", *words_of(name)]
         for pattern, kind, needs in _ENDINGS:
             if re.search(rf"(?ai:{pattern})\Z", name):
-                inside_a_word = pattern == "pass" and words[-1] != "pass"
+                inside_a_word = pattern in ("pass", "pat") and words[-1] != pattern
                 doubtful = needs is not Needs.LITERAL and words[-2] in _HARMLESS_BEFORE
                 return None if inside_a_word or doubtful else Name(kind, needs)
         if name[-5:].isascii() and lowered.endswith("token"):

@@ -2,13 +2,16 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 from urllib.parse import quote
 
 from toolproof_rules.names import word_set
 from toolproof_rules.redaction.assignments import Found
+from toolproof_rules.redaction.formats import LISTED_COMMANDS
 from toolproof_rules.redaction.names import PASSWORD_BOX, TARGET_KEYS, Name, Names, Needs
 from toolproof_rules.redaction.values import secret_part
 
@@ -16,7 +19,8 @@ from toolproof_rules.redaction.values import secret_part
 _MARKED = re.compile(r"\[REDACTED(?::[a-z_]*(?::[0-9a-f]*)?)?\]?")
 
 _NAME_KEYS = ("name", "Name", "key", "Key", "header", "field")
-_VALUE_KEYS = word_set("value Value values stringValue")
+# The last four are a JSON Schema's.
+_VALUE_KEYS = word_set("value Value values stringValue default const example examples")
 # The box itself, and not "Forgot password?" or "#password-error".
 _TYPED_INTO = re.compile(
     rf"(?<!orgot )(?:{PASSWORD_BOX})(?i:[ _-]?(?:input|field|text ?box|box|输入框|框))*[\]\"')]*\Z"
@@ -91,6 +95,8 @@ class Search:
             follows = isinstance(item, str) and self._introduces(before, item, len(value))
             cleaned.append(self.clean(item, str(before) if follows else label))
             before = item
+        for at, start in _passwords_in_command(cleaned):
+            cleaned[at] = self._replace(cleaned[at], [Found(start, len(cleaned[at]), "password")])
         return value if all(a is b for a, b in zip(cleaned, value, strict=True)) else cleaned
 
     def _introduces(self, before: Any, item: str, length: int) -> bool:
@@ -140,6 +146,19 @@ class Search:
             return [visit(each, spared) for each in item] if isinstance(item, list) else item
 
         return visit(value, spared) if forms else value
+
+
+def _passwords_in_command(items: list[Any]) -> Iterator[tuple[int, int]]:
+    """In a list of arguments, each item that ends in a password, and where that starts."""
+    if not all(isinstance(each, str) for each in items) or "-" not in (each[:1] for each in items):
+        return
+    joint = '","'
+    text = joint.join(items)
+    starts = list(accumulate((len(each) + len(joint) for each in items), initial=0))
+    for format_ in LISTED_COMMANDS:
+        for start, _ in format_.spans(text):
+            at = bisect_right(starts, start) - 1
+            yield at, start - starts[at]
 
 
 def _aims_at_a_password(fields: dict[Any, Any]) -> bool:

@@ -2,10 +2,14 @@
 
 import re
 
+from toolproof_rules.lazy import LazyPattern
 from toolproof_rules.names import word_set, words_of
 from toolproof_rules.redaction.names import Name, Needs
 
 Span = tuple[int, int]
+
+# As BIP 39 writes a wallet's key.
+PHRASE = LazyPattern(r"[a-z]{3,8}(?: [a-z]{3,8}){11,24}\b")
 
 _PLACEHOLDER = r"""(?aix)
     \$\{.*\} | \$\(.* | \$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+) | \$\d | \$env:\w+ | \$\{\{?
@@ -51,6 +55,8 @@ def secret_part(value: str, name: Name, label: str) -> Span | None:
         found = not is_placeholder(rest.partition("=")[2])
     elif name.needs is Needs.RANDOM:
         found = is_random(rest)
+    elif name.needs is Needs.PHRASE:
+        found = is_random(rest) or PHRASE.fullmatch(rest.strip()) is not None
     elif name.needs is Needs.TOKEN and not scheme:
         found = _is_token(rest) or (name.kind == "password" and len(rest) >= 8 and " " not in rest)
     else:
