@@ -17,6 +17,28 @@ def replay(shop, *args, tools=("--tools", TOOLS)):
     return done.returncode, json.loads(done.stdout)
 
 
+def test_with_no_tools_the_record_is_shown_and_nothing_runs(shop, record, writes):
+    order = {"tool": "create_order", "domain": "write", "args": {"item": "\x1b[2Jlamp\x9b"}}
+    task = record(
+        order | {"status": "error", "error": "HTTP 503"},
+        order | {"result": {"note": "x" * 400 + "the end"}},
+    )
+
+    every, one = shop.cli("replay", task), shop.cli("replay", task, "1")
+
+    assert (every.returncode, one.returncode, writes()) == (0, 0, [])
+    assert every.stdout.index("0  create_order  failure") < every.stdout.index("retry of   0")
+    assert "HTTP 503" in every.stdout
+    assert ("the end" in every.stdout, "the end" in one.stdout) == (False, True)
+    assert not {"\x1b", "\x9b"} & set(every.stdout + one.stdout)
+    assert f"toolproof replay {task} 1 --tools MODULE" in one.stdout
+    assert [each["args"] for each in replay(shop, task, tools=())[1]["calls"]] == [
+        order["args"]
+    ] * 2
+    assert "no call '7'" in shop.cli("replay", task, "7").stderr
+    assert "--tools" in shop.cli("replay", "--run", "nightly").stderr
+
+
 def test_unchanged_tools_of_every_kind_give_the_same(shop, record):
     missing = {"status": "error", "error": {"type": "LookupError", "message": "item not found"}}
     task = record(

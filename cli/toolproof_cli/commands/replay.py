@@ -1,4 +1,4 @@
-"""`toolproof replay`: run recorded calls against today's tools."""
+"""`toolproof replay`: show a task's record, or run its calls against today's tools."""
 
 import shlex
 import signal
@@ -23,6 +23,7 @@ from toolproof_cli.client import connect, send_events, settle
 from toolproof_cli.display import console, counted, plain
 from toolproof_cli.errors import UserError
 from toolproof_cli.options import AsJson, DataDir, Url
+from toolproof_cli.record import show_record
 from toolproof_cli.settings import load_settings
 
 _SHOWN_DIFFERENCES = 10
@@ -52,13 +53,20 @@ def command(
     url: Url = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Run recorded reads and computes again. Exits 1 if any differs, 2 if none could run."""
+    """Show a task call by call. With --tools or --mcp, run its reads and computes again.
+
+    Running exits with 1 if any call differs, and with 2 if none could run.
+    """
     if bool(task) == bool(run):
         raise UserError("Give either a task's id or --run.")
-    if not tools and not mcp:
+    if not tools and not mcp and (run or new_run or allow or ignore):
         raise UserError("Name today's tools, with --tools MODULE or --mcp COMMAND.")
     new_run = new_run or (run and f"{run}-replay-{time.strftime('%Y%m%d-%H%M%S')}")
     settings = load_settings(url=url, data_dir=data_dir)
+    if task and not tools and not mcp:
+        with connect(settings) as server:
+            _print_record(server, task, call, as_json)
+        return
     results: list[Replayed] = []
     with connect(settings) as server, ExitStack() as stack:
         if (
@@ -96,6 +104,18 @@ def command(
     else:
         _show(console(), results, counts, run, new_run)
     raise Exit(1 if counts["different"] else 0 if counts["same"] else 2)
+
+
+def _print_record(server: httpx.Client, task_id: str, call: str | None, as_json: bool) -> None:
+    if as_json:
+        route, ids = ("task", {}) if call is None else ("call", {"call_id": call})
+        answer = server.get(f"/api/{route}", params={"task_id": task_id, **ids})
+        sys.stdout.buffer.write(answer.content + b"\n")
+        return
+    out = console()
+    show_record(out, _records(server, task_id, call, None), whole=call is not None)
+    again = plain(shlex.join(["toolproof", "replay", task_id, *filter(None, [call])]), 3000)
+    out.print(f"To run it again: {again} --tools MODULE (or --mcp COMMAND)", soft_wrap=True)
 
 
 def _load(modules: list[str], mcp: str | None, timeout: float, stack: ExitStack) -> dict[str, Tool]:

@@ -16,11 +16,13 @@ class Record(Struct, frozen=True, eq=False):
     started_at: datetime
     outcome: str
     duration_ms: float | None = None
+    made_up_times: bool = False
     status: str | None = None
     error_class: str | None = None
     cause: str | None = None
     readback: str | None = None
     retry_of: str | None = None
+    findings: list[str] = []
     domain: str | None = None
     domain_guessed: bool = False
     idempotency_key: str | None = None
