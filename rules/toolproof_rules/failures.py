@@ -8,7 +8,7 @@ from toolproof_rules.classes import classify
 from toolproof_rules.errors import describe, read_error
 from toolproof_rules.loose_json import decode_json
 from toolproof_rules.messages import gist
-from toolproof_rules.results.reader import texts_of
+from toolproof_rules.results.reader import text_in
 from toolproof_schema.events import CallEvent, ErrorInfo, ResultReading
 
 PREVIEW_CHARACTERS = 200
@@ -35,7 +35,7 @@ def error_in_text(result: Raw) -> ErrorInfo:
     """For a call that is known to have failed, the result is the message."""
     value = decode_json(result)
     content = value.get("content", value) if isinstance(value, dict) else value
-    text = content if isinstance(content, str) else "\n".join(texts_of(content)).strip()
+    text = content if isinstance(content, str) else (text_in(value) or "").strip()
     return describe(text or value)
 
 

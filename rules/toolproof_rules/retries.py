@@ -17,6 +17,10 @@ def failures_allowed(error_class: str) -> int:
     return 3 if error_class == "transient" else 2
 
 
+def backoff_due_s(failure: Failure) -> float:
+    return max(failure.retry_after_s or 0, LEAST_BACKOFF_S)
+
+
 def infer_retry(call: Call, previous: Call | None, same: Call | None) -> tuple[Call, str] | None:
     """The call that is retried, and why it is taken to be.
 
@@ -66,7 +70,7 @@ def retry_findings(call: Call, retried: Call, failure: Failure) -> Iterator[Foun
         yield "whole_batch_retry", f"It repeats all of {before}, of which only a part failed."
     elif error_class == "transient" and not (call.row.made_up_times or retried.row.made_up_times):
         waited_s = max(call.order[0] - retried.ended_us, 0) / 1e6
-        due_s = max(failure.retry_after_s or 0, LEAST_BACKOFF_S)
+        due_s = backoff_due_s(failure)
         if waited_s < due_s:
             yield "no_backoff", f"It came {waited_s:.3g} s after {before}; {due_s:g} s was due."
 

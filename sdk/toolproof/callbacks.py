@@ -2,7 +2,9 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
@@ -94,11 +96,25 @@ class Binding:
         return self._function(*first, **by_name)
 
 
+def facts_of(call: object) -> Arguments:
+    return {name: getattr(call, name) for name in FACTS}
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
+    with suppress(Exception):
+        return inspect.signature(function)
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # Annotations are evaluated only now, and may name what is not defined yet, or ever.
+        with suppress(Exception):
+            return inspect.signature(function, annotation_format=Format.STRING)
+    return None  # Some built-ins, such as `str`, have none.
+
+
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, Parameter] | None:
-    try:
-        return inspect.signature(function).parameters
-    except (ValueError, TypeError):  # Some built-ins, such as `str`.
-        return None
+    signature = signature_of(function)
+    return None if signature is None else signature.parameters
 
 
 _ONE_PARAMETER = inspect.signature(lambda value, /: None).parameters

@@ -8,11 +8,8 @@ import msgspec
 
 from toolproof.recorder import Recorder
 from toolproof.runtime import runtime
-from toolproof.settings import Options, read_settings_file, resolve
 
 Event = dict[str, Any]
-
-_READBACK_WAIT_S = 30.0
 
 
 class Captured:
@@ -46,12 +43,11 @@ class Captured:
 def capture() -> Iterator[Captured]:
     """Keep what any thread records inside the block in memory, and send none of it."""
     captured = Captured()
-    settings = resolve(runtime.options or Options(), read_settings_file())
+    settings = runtime.read_settings()
     outer = None if runtime.recorder is runtime.live else runtime.recorder
     runtime.recorder = Recorder(settings, captured._lines.__setitem__)
     try:
         yield captured
     finally:
-        if runtime.readbacks is not None:
-            runtime.readbacks.settle(_READBACK_WAIT_S)
+        runtime.settle_readbacks()
         runtime.recorder = outer or runtime.live

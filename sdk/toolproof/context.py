@@ -1,10 +1,10 @@
-"""The task that the running code belongs to."""
+"""What the running code is inside: its task, its call, and any playback."""
 
 import mmap
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from xxhash import xxh3_64_hexdigest
 
@@ -120,3 +120,13 @@ current_call: "ContextVar[Call | None]" = ContextVar("toolproof_call", default=N
 
 # Under this task nothing is recorded: a read-back's own calls are not the agent's.
 UNRECORDED = Task("unrecorded")
+
+# What an answerer returns to let the tool run after all.
+RUN: Any = object()
+
+# While this is set, it answers for decorated tools: it gets the started call (`.tool`, `.args`,
+# `.spec`) and returns the result, raises the failure, or returns `RUN`. For a generator the result
+# is the list of its items. The call is recorded as usual, but gets no read-back.
+answerer: "ContextVar[Callable[[Call], Any] | None]" = ContextVar(
+    "toolproof_answerer", default=None
+)

@@ -1,14 +1,13 @@
 """From JSON arguments back to the types that a tool's signature asks for."""
 
-import inspect
 from collections.abc import Iterable
-from inspect import Parameter
 from typing import Any
 
 import msgspec
 
+from toolproof.callbacks import Arguments
 from toolproof.failures import describe
-from toolproof.signatures import Arguments, Signature
+from toolproof.signatures import Signature, type_of
 from toolproof.spec import Callback, spec_of
 from toolproof_schema.events import ErrorInfo
 
@@ -27,8 +26,9 @@ class Parameters:
     def __init__(self, function: Callback, supplied: Iterable[str] = ()) -> None:
         spec = spec_of(function)
         self._function = function
-        self._every = every = Signature(function, ()).parameters
-        hidden = {*Signature(function, ()).hidden, *(spec.omit if spec else ()), *supplied}
+        signature = Signature(function, ())
+        self._every = every = signature.parameters
+        hidden = {*signature.hidden, *(spec.omit if spec else ()), *supplied}
         named = [p for p in every.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self.hidden = hidden & every.keys()
         self.open = {each.name: each for each in named if each.name not in hidden}
@@ -85,18 +85,6 @@ class Parameters:
                     break
                 positional.append(rest.pop(name, each.default))
         return self._function(*positional, **rest)
-
-
-def type_of(annotation: Any, function: Callback) -> Any:
-    """An annotation, resolved if it is text. One that names nothing known allows anything."""
-    if not isinstance(annotation, str):
-        return Any if annotation is Parameter.empty else annotation
-    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
-    holder = type("Holder", (), {"__annotations__": {"it": annotation}})
-    try:
-        return inspect.get_annotations(holder, globals=namespace, eval_str=True)["it"]
-    except Exception:
-        return Any
 
 
 def convert(value: Any, kind: Any, *, strict: bool = True) -> Any:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, get_args, get_origin
 import msgspec
 
 from toolproof.runtime import runtime
-from toolproof.signatures import Signature
-from toolproof.spec import ToolSpec
+from toolproof.signatures import Signature, type_of
+from toolproof.spec import Callback, ToolSpec
 from toolproof.trouble import report
 from toolproof.values import snapshot, text_of
 from toolproof_rules.arguments import canonical
@@ -41,21 +41,22 @@ def define(
 def define_function(spec: ToolSpec, signature: Signature, agent: str | None) -> None:
     """Record the definition that a framework would derive from the signature and docstring."""
     try:
-        docstring = inspect.getdoc(spec.function)
-        schema = _schema(spec, signature, docstring or "")
-        define(spec.name, spec.description or docstring, schema, domain=spec.domain, agent=agent)
+        description = spec.description or inspect.getdoc(spec.function)
+        schema = schema_of(spec.function, signature)
+        define(spec.name, description, schema, domain=spec.domain, agent=agent)
     except Exception as error:
         report("describe a tool", error)
 
 
-def _schema(spec: ToolSpec, signature: Signature, docstring: str) -> dict[str, Any]:
-    namespace = getattr(inspect.unwrap(spec.function), "__globals__", {})
+def schema_of(function: Callback, signature: Signature) -> dict[str, Any]:
+    """The JSON Schema of the parameters that the signature does not hide."""
+    docstring = inspect.getdoc(function) or ""
     properties, required = {}, []
     shared: dict[str, Any] = {}
     for name, each in signature.parameters.items():
         if name in signature.hidden or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             continue
-        schema = _type_schema(each.annotation, namespace)
+        schema = _type_schema(type_of(each.annotation, function))
         shared |= schema.pop("$defs", {})
         # The Google, Sphinx and NumPy styles of describing a parameter.
         styles = rf"^\s*(?:{name}(?: \(.*\))?:|:param {name}:|{name} : .*\n)\s+(\S.*)"
@@ -68,15 +69,12 @@ def _schema(spec: ToolSpec, signature: Signature, docstring: str) -> dict[str, A
     return whole | {"$defs": shared} if shared else whole
 
 
-def _type_schema(annotation: Any, namespace: dict[str, Any]) -> dict[str, Any]:
+def _type_schema(annotation: Any) -> dict[str, Any]:
     try:
-        if isinstance(annotation, str):
-            holder = type("Holder", (), {"__annotations__": {"it": annotation}})
-            annotation = inspect.get_annotations(holder, globals=namespace, eval_str=True)["it"]
         if hasattr(annotation, "model_json_schema"):
             return dict(annotation.model_json_schema())
         schema = msgspec.json.schema(annotation)
-    except Exception:  # No annotation, or one that JSON Schema cannot state: anything goes.
+    except Exception:  # A type that JSON Schema cannot state: anything goes.
         return {}
     for extra in get_args(annotation)[1:] if get_origin(annotation) is Annotated else ():
         if isinstance(note := getattr(extra, "description", extra), str):

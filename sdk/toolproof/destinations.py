@@ -5,8 +5,6 @@
 import encodings.idna  # noqa: F401
 import http.client
 import os
-import threading
-from collections.abc import Callable
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -15,7 +13,7 @@ import msgspec
 from toolproof.failures import read_retry_after
 from toolproof.trouble import warn
 from toolproof_storage.errors import StorageError, Unavailable
-from toolproof_storage.log import Kind, Log
+from toolproof_storage.log import Kind
 
 _TIMEOUT_S = 30.0
 _MAX_ANSWER_BYTES = 16 * 1024 * 1024
@@ -133,22 +131,15 @@ class Kafka:
         except StorageError as error:
             raise ValueError(str(error)) from None
         self.name = f"Kafka at {brokers} (topic {settings.topic})"
-        self._connect: Callable[[], Log] = lambda: KafkaLog(settings)
-        self._log: Log | None = None
-        self._reopened = False
+        self._log = KafkaLog(settings)
         self._decode = msgspec.json.Decoder(_Keyed).decode
 
     def send(self, events: list[bytes]) -> int:
         task_ids = [self._task_of(event) for event in events]
         try:
-            self._log = self._log or self._connect()
             self._log.append(Kind.RAW, events, task_ids)
         except (Unavailable, StorageError) as error:
-            if self._reopened or threading.main_thread().is_alive():
-                raise NotDelivered(str(error)) from None
-            # kafka-python closes its producers in an exit handler that runs before the SDK's.
-            self._log, self._reopened = None, True
-            return self.send(events)
+            raise NotDelivered(str(error)) from None
         return 0
 
     def _task_of(self, event: bytes) -> str:

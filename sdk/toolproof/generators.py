@@ -10,8 +10,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from toolproof.context import current_call
-from toolproof.invocation import RUN, Invoker, answerer
+from toolproof.context import RUN, answerer, current_call
+from toolproof.invocation import Invoker
 from toolproof.readbacks import Watch
 from toolproof.spec import Callback
 from toolproof.values import snapshot

@@ -1,26 +1,16 @@
 """What happens before and after a decorated function runs, whichever kind of function it is."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
-from toolproof.callbacks import FACTS
+from toolproof.callbacks import Arguments, Reader, facts_of
 from toolproof.calls import Call
 from toolproof.context import current_call
 from toolproof.definitions import define_function
 from toolproof.readbacks import Watch
 from toolproof.runtime import runtime
-from toolproof.signatures import Arguments, Reader, Signature
+from toolproof.signatures import Signature
 from toolproof.spec import ToolSpec
 from toolproof.trouble import report
-
-# What an answerer returns to let the tool run after all.
-RUN: Any = object()
-
-# While this is set, it answers for decorated tools: it gets the started call (`.tool`, `.args`,
-# `.spec`) and returns the result, raises the failure, or returns `RUN`. For a generator the result
-# is the list of its items. The call is recorded as usual, but gets no read-back.
-answerer: ContextVar[Callable[[Call], Any] | None] = ContextVar("toolproof_answerer", default=None)
 
 
 class Invoker:
@@ -73,7 +63,7 @@ class Invoker:
             call.stop_clock()
         if (check := self._readback) is None or not call.is_recorded:
             return None
-        facts = {name: getattr(call, name) for name in FACTS}
+        facts = facts_of(call)
         return Watch(call, lambda: check(bound, result, **facts), self.spec.readback_wait)
 
     def raised(self, call: Call, own: bool, error: BaseException) -> None:

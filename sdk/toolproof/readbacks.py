@@ -58,6 +58,21 @@ def readback(
         report("record a read-back", error)
 
 
+class Patience:
+    """When to look again for an effect, over `wait_s` seconds from now."""
+
+    def __init__(self, wait_s: float) -> None:
+        self._deadline = time.monotonic() + wait_s
+        self._pause_s = _FIRST_PAUSE_S
+
+    def pause_after(self, verdict: Verdict) -> float | None:
+        """The seconds until the next look, or None if this verdict stands."""
+        if verdict == "passed" or (left_s := self._deadline - time.monotonic()) <= 0:
+            return None
+        pause_s, self._pause_s = self._pause_s, min(2 * self._pause_s, _LONGEST_PAUSE_S)
+        return min(pause_s, left_s)
+
+
 class Watch:
     """Looks for one call's effect until it is seen or the time is up, then records one verdict.
 
@@ -68,8 +83,7 @@ class Watch:
     def __init__(self, call: Call, check: Callable[[], Any], wait_s: float) -> None:
         self._call = call
         self._check = check
-        self._deadline = time.monotonic() + wait_s
-        self._pause_s = _FIRST_PAUSE_S
+        self._patience = Patience(wait_s)
         self._context = copy_context()
         self.due = 0.0
 
@@ -134,18 +148,17 @@ class Watch:
 
     def _conclude(self, answer: Any) -> bool:
         """Record the verdict, or set `due` for another look and return False."""
-        verdict, evidence = _read_answer(answer)
-        now = time.monotonic()
-        if verdict != "passed" and now < self._deadline:
-            self.due = min(now + self._pause_s, self._deadline)
-            self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+        verdict, evidence = read_answer(answer)
+        if (pause_s := self._patience.pause_after(verdict)) is not None:
+            self.due = time.monotonic() + pause_s
             return False
         call = self._call
         readback(call.task_id, call.id, verdict, evidence if call.capture else NOTHING)
         return True
 
 
-def _read_answer(answer: Any) -> tuple[Verdict, object]:
+def read_answer(answer: Any) -> tuple[Verdict, object]:
+    """The verdict and the evidence in what a check returned or raised."""
     if isinstance(answer, Exception):
         error = describe(answer)
         return "inconclusive", f"{error.type}: {error.message}"
@@ -161,7 +174,7 @@ def _read_answer(answer: Any) -> tuple[Verdict, object]:
     try:
         return "passed" if answer else "failed", evidence
     except Exception as error:  # An array has no truth value.
-        return _read_answer(error)
+        return read_answer(error)
 
 
 def _stated_verdict(value: object) -> Verdict | None:

@@ -18,12 +18,14 @@ from toolproof.values import as_tuple
 if TYPE_CHECKING:
     from toolproof.readbacks import Pending
     from toolproof.recorder import Recorder
-    from toolproof.settings import Options
+    from toolproof.settings import Options, Settings
 
 _MIN_JOURNAL_BYTES = 64 * 1024
 
 # The longest that an exit waits for read-backs that are still looking.
 _MAX_READBACK_EXIT_S = 5.0
+# And the longest that a capture or a replay does, which is there for their verdicts.
+_MAX_READBACK_WAIT_S = 30.0
 
 
 class Stats(Struct, frozen=True):
@@ -79,6 +81,16 @@ class Runtime:
         if old is not None and old.sender is not None:
             old.sender.stop()
 
+    def read_settings(self) -> "Settings":
+        """As they stand now. Raises `ValueError` for one that is not valid."""
+        from toolproof.settings import Options, read_settings_file, resolve
+
+        return resolve(self.options or Options(), read_settings_file())
+
+    def settle_readbacks(self, timeout_s: float = _MAX_READBACK_WAIT_S) -> bool:
+        """Wait for those that are still looking. Returns whether all have their verdict."""
+        return self.readbacks is None or self.readbacks.settle(timeout_s)
+
     def note_fork(self) -> None:
         self._forked = True
 
@@ -95,8 +107,7 @@ class Runtime:
     def exit(self) -> None:
         """The sender stays, for the application's own exit handlers to record and flush."""
         try:
-            if self.readbacks is not None:
-                self.readbacks.settle(_MAX_READBACK_EXIT_S)
+            self.settle_readbacks(_MAX_READBACK_EXIT_S)
             # Forked workers end without running exit handlers, and leave their journals behind.
             _finish(self.start_live() if self._forked and _has_journals() else self.live)
         except KeyboardInterrupt:
@@ -157,7 +168,7 @@ def flush(timeout: float | None = 10.0) -> bool:
     timeout = threading.TIMEOUT_MAX if timeout is None else min(timeout, threading.TIMEOUT_MAX)
     deadline = time.monotonic() + timeout
     # Read-backs get the larger share, but the calls themselves must have time to go out.
-    settled = runtime.readbacks is None or runtime.readbacks.settle(0.8 * timeout)
+    settled = runtime.settle_readbacks(0.8 * timeout)
     recorder = runtime.start()
     if recorder.sender is None:
         return settled and recorder.journal is None

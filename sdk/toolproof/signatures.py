@@ -1,12 +1,19 @@
 """A tool's arguments by name, and how they reach the decorator's callbacks."""
 
+import inspect
 import re
 from inspect import Parameter
 from typing import Any
 
-from toolproof.callbacks import Arguments as Arguments
-from toolproof.callbacks import Binding, Passed, arguments_named_in, parameters_of, read_text
-from toolproof.callbacks import Reader as Reader
+from toolproof.callbacks import (
+    Arguments,
+    Binding,
+    Passed,
+    Reader,
+    arguments_named_in,
+    parameters_of,
+    read_text,
+)
 from toolproof.spec import Callback
 
 # What frameworks pass to a tool beside the model's arguments. It holds the application's own
@@ -80,6 +87,18 @@ class Signature:
         if name not in self.parameters and not self._open_ended:
             known = ", ".join(self.parameters) or "none"
             raise TypeError(f"{option}: the tool has no argument {name!r} (it has {known}){hint}")
+
+
+def type_of(annotation: Any, function: Callback) -> Any:
+    """An annotation, resolved if it is text. One that names nothing known allows anything."""
+    if not isinstance(annotation, str):
+        return Any if annotation is Parameter.empty else annotation
+    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    holder = type("Holder", (), {"__annotations__": {"it": annotation}})
+    try:
+        return inspect.get_annotations(holder, globals=namespace, eval_str=True)["it"]
+    except Exception:
+        return Any
 
 
 def _is_injected(parameter: Parameter) -> bool:

@@ -1,6 +1,6 @@
-"""Carries the task and the running call into threads, and keeps pools from holding a stale one.
+"""Carries the task, the call and any playback into threads, and keeps stale ones out of pools.
 
-Only Toolproof's two variables travel. Copying the whole context would change what the agent's
+Only Toolproof's own variables travel. Copying the whole context would change what the agent's
 other libraries see.
 """
 
@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from toolproof.context import UNRECORDED, current_call, current_task, open_task
+from toolproof.context import UNRECORDED, answerer, current_call, current_task, open_task
 
 _PROCESS_POOLS = ("multiprocessing.pool", "concurrent.futures.process")
 
@@ -35,10 +35,11 @@ def _follow_start() -> None:
 
     @functools.wraps(start)
     def start_in_task(thread: threading.Thread) -> None:
-        task, call = open_task(), current_call.get()
-        if task is not None or call is not None:
+        task, call, answer = open_task(), current_call.get(), answerer.get()
+        if task is not None or call is not None or answer is not None:
             # A thread may be some pool's worker, and live on to serve other tasks. So it only
-            # borrows the task, until the task's block ends.
+            # borrows the task, until the task's block ends. A playback it keeps for life: an error
+            # is better than a late, real write.
             loan = None if task is None or task is UNRECORDED else task.lend()
             own, run = vars(thread).get("run"), thread.run
 
@@ -46,7 +47,7 @@ def _follow_start() -> None:
                 del vars(thread)["run"]
                 if own is not None:
                     vars(thread)["run"] = own
-                _run_under(loan, call, run)
+                _run_under(loan, call, answer, run)
 
             vars(thread)["run"] = run_in_task
         start(thread)
@@ -62,8 +63,8 @@ def _follow_submit(kind: Any) -> None:
         if _runs_elsewhere(pool):
             return submit(pool, work, *args, **kwargs)
         # Each job gets its submitter's task, or none. The worker that this may start gets none.
-        job = functools.partial(_run_under, open_task(), current_call.get(), work)
-        return _run_under(None, None, submit, pool, job, *args, **kwargs)
+        job = functools.partial(_run_under, open_task(), current_call.get(), answerer.get(), work)
+        return _run_under(None, None, None, submit, pool, job, *args, **kwargs)
 
     kind.submit = submit_in_task
 
@@ -93,10 +94,14 @@ def _runs_elsewhere(pool: object) -> bool:
     return type(pool).__name__ == "InterpreterPoolExecutor"
 
 
-def _run_under(task: Any, call: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _run_under(
+    task: Any, call: Any, answer: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     task_token, call_token = current_task.set(task), current_call.set(call)
+    answer_token = answerer.set(answer)
     try:
         return work(*args, **kwargs)
     finally:
+        answerer.reset(answer_token)
         current_call.reset(call_token)
         current_task.reset(task_token)

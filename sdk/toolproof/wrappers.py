@@ -5,10 +5,10 @@ from contextlib import suppress
 from types import CoroutineType
 from typing import Any
 
+from toolproof.callbacks import Arguments
 from toolproof.calls import Call
-from toolproof.context import current_call
-from toolproof.invocation import RUN, Invoker, answerer
-from toolproof.signatures import Arguments
+from toolproof.context import RUN, answerer, current_call
+from toolproof.invocation import Invoker
 from toolproof.spec import Callback
 
 

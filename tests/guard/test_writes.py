@@ -229,3 +229,21 @@ def test_the_ledger_holds_between_processes_and_after_a_crash(tmp_path):
     (ledger,) = (tmp_path / "toolproof/guard").iterdir()
     assert stat.S_IMODE(ledger.stat().st_mode) == 0o600
     assert b"private" not in ledger.read_bytes()
+
+
+def test_a_readback_is_told_the_artifact_and_key_as_it_is_without_the_guard(guard):
+    told = []
+
+    def check(artifact, idempotency_key):
+        told.append((artifact, idempotency_key))
+        return True
+
+    @toolproof.tool(domain="write", artifact="number", idempotency_key="order", readback=check)
+    def refund(order: str):
+        return {"number": 7}
+
+    refund("A1")
+    reply = guard(refund).ask("refund", {"order": "A1"})
+
+    assert reply["done"]
+    assert told == [(7, "A1")] * 2

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 import toolproof
-from toolproof.invocation import RUN, answerer
+from toolproof.context import RUN, answerer
 from toolproof.spec import spec_of
 
 

@@ -90,6 +90,12 @@ def texts_of(blocks: Any) -> list[str]:
     ]
 
 
+def text_in(result: Any) -> str | None:
+    """All the text of content blocks, bare or in an MCP result. None if there are none."""
+    blocks = texts_of(result.get("content") if isinstance(result, dict) else result)
+    return "\n".join(blocks) if blocks else None
+
+
 def from_repr(text: str) -> dict[str, Any] | None:
     """The MCP result of which a text is the Python repr."""
     if not _OPENS_AS_REPR.match(text):

@@ -8,7 +8,7 @@ from toolproof_rules.json_text import encode_exact
 from toolproof_rules.loose_json import decode_printed
 from toolproof_rules.names import word_set
 from toolproof_rules.policy import ToolSettings
-from toolproof_rules.results.reader import DEEPEST, from_repr, texts_of
+from toolproof_rules.results.reader import DEEPEST, from_repr, text_in
 from toolproof_rules.results.texts import says_empty
 from toolproof_schema.events import ErrorInfo, ResultReading
 
@@ -39,8 +39,7 @@ def _layers(value: Any) -> list[Any]:
         if isinstance(value, str):
             value = from_repr(value) or decode_printed(value)
         else:
-            blocks = texts_of(value.get("content") if isinstance(value, dict) else value)
-            value = "\n".join(blocks) if blocks else None
+            value = text_in(value)
         if value is None:
             break
         layers.append(value)

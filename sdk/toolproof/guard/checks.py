@@ -1,14 +1,13 @@
 """Reading a write back, while the model waits: `done` rests on it."""
 
-import time
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from toolproof.calls import NOTHING
 from toolproof.context import UNRECORDED, current_task
-from toolproof.guard.request import Request
+from toolproof.guard.request import Attempt, Request
 from toolproof.guard.steps import Run, Sleep, Steps
-from toolproof.readbacks import _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _read_answer, readback
+from toolproof.readbacks import Patience, read_answer, readback
 from toolproof_schema.events import Verdict
 
 
@@ -21,29 +20,31 @@ class Look(NamedTuple):
         return datetime.now(UTC).isoformat(timespec="seconds") if self.verdict == "passed" else None
 
 
-def look(request: Request, call_id: str, result: Any = NOTHING) -> Steps[Look | None]:
+def look(request: Request, call_id: str, returned: Attempt | None = None) -> Steps[Look | None]:
     """Look until the effect is seen or `readback_wait` is up. None if there is no way to."""
     tool = request.tool
     assert tool
     if request.playback:
         recorded: Any = request.playback.verdict_of(call_id)
         return Look(recorded) if recorded else None
-    if tool.spec.readback is None or (result is NOTHING and not tool.checks_without_result):
+    if tool.spec.readback is None or (returned is None and not tool.checks_without_result):
         return None
-    deadline, pause_s = time.monotonic() + tool.spec.readback_wait, _FIRST_PAUSE_S
+    result, facts = (returned.raw, returned.facts) if returned else (NOTHING, {})
+    patience = Patience(tool.spec.readback_wait)
     while True:
         token = current_task.set(UNRECORDED)
         try:
-            answer = yield Run(lambda: tool.look(request.given(), result), blocks=tool.blocks)
+            answer = yield Run(
+                lambda: tool.look(request.given(), result, facts), blocks=tool.blocks
+            )
         except Exception as error:
             answer = error
         finally:
             current_task.reset(token)
-        seen = Look(*_read_answer(answer))
-        if seen.verdict == "passed" or (left_s := deadline - time.monotonic()) <= 0:
+        seen = Look(*read_answer(answer))
+        if (pause_s := patience.pause_after(seen.verdict)) is None:
             return seen
-        yield Sleep(min(pause_s, left_s))
-        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+        yield Sleep(pause_s)
 
 
 def record(request: Request, call_id: str, seen: Look | None) -> None:

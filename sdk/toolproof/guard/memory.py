@@ -10,7 +10,7 @@ from msgspec import structs
 from toolproof_rules.call import Call
 from toolproof_rules.failures import Failure
 from toolproof_rules.retries import (
-    LEAST_BACKOFF_S,
+    backoff_due_s,
     has_same_cause,
     infer_retry,
     repeats_in_doubt,
@@ -84,9 +84,8 @@ class TaskMemory:
                     or call.failure
                     or self._last_write_us < earlier.ended_us
                 ):
-                    due_s = max(failure.retry_after_s or 0, LEAST_BACKOFF_S)
                     waited_s = (call.order[0] - earlier.ended_us) / 1e6
-                    yield Objection(finding, failure, due_s - waited_s)
+                    yield Objection(finding, failure, backoff_due_s(failure) - waited_s)
 
     def _retried_by(self, call: Call) -> Call | None:
         inferred = infer_retry(call, *self._neighbours(call))

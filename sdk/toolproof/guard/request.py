@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import Raw, convert, structs, to_builtins
 from msgspec.json import encode
 
+from toolproof.callbacks import Arguments, facts_of
 from toolproof.calls import NOTHING, Call
 from toolproof.failures import describe, is_cancel
 from toolproof.guard import replies
@@ -20,7 +21,6 @@ from toolproof.guard.spill import Spill
 from toolproof.guard.steps import Run, Steps, collected
 from toolproof.guard.tool import GuardedTool
 from toolproof.replay.playback import Playback, PlaybackError
-from toolproof.signatures import Arguments
 from toolproof.values import snapshot
 from toolproof_rules import call as rules
 from toolproof_rules.judge import Judge
@@ -50,6 +50,7 @@ class Attempt(NamedTuple):
     raw: Any = NOTHING  # As the tool returned it.
     whole: Any = NOTHING  # Without credentials.
     shown: Any = NOTHING  # And short enough for the model.
+    facts: Any = None  # Its artifact and key as the tool gave them, for the read-back.
 
 
 @dataclass
@@ -147,13 +148,14 @@ class Request:
         except BaseException as error:
             raised = error
         # The decorator has noted these as they came, credentials and all.
+        facts = facts_of(call)
         call.result, call.raised, call.domain = NOTHING, None, tool.domain
         call.idempotency_key = self.key or call.idempotency_key
         call.approved_by = self.approved_by or call.approved_by
         if call.artifact is not None:
             call.artifact = self.secrets.clean(str(call.artifact))
         if raised is None:
-            return self._returned(call, started_us, raw)
+            return self._returned(call, started_us, raw)._replace(facts=facts)
         info = self._cleaned(describe(raised))
         if is_cancel(raised):
             call.result = {"cancelled": info.message or info.type, "gate": "tool"}

@@ -145,7 +145,7 @@ def _attempt(request: Request) -> Steps[Attempt]:
 def _confirm(request: Request, attempt: Attempt) -> Steps[Reply]:
     call, judged = attempt.call, attempt.judged
     entry = _note(request, Entry("accepted", call.id, label(call.artifact)))
-    seen = yield from checks.look(request, call.id, attempt.raw)
+    seen = yield from checks.look(request, call.id, attempt)
     if seen and seen.verdict == "failed" and judged.unfinished:
         seen = Look("inconclusive", "It was queued, and has not shown yet.")
     checks.record(request, call.id, seen)

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec import Raw
 
+from toolproof.callbacks import Arguments
 from toolproof.conversion import Parameters
 from toolproof.decorator import tool as decorate
-from toolproof.definitions import _schema
-from toolproof.signatures import Arguments, Signature
+from toolproof.definitions import schema_of
+from toolproof.signatures import Signature
 from toolproof.spec import Callback, spec_of
 from toolproof.values import snapshot
 from toolproof_rules.arguments import canonical, decode_args
@@ -76,9 +77,9 @@ class GuardedTool:
             for name, each in Signature(spec.readback, ()).parameters.items()
         )
 
-    def look(self, arguments: Arguments, result: Any) -> Any:
+    def look(self, arguments: Arguments, result: Any, facts: Arguments) -> Any:
         assert self._readback
-        return self._readback(self._receiver | arguments, result)
+        return self._readback(self._receiver | arguments, result, **facts)
 
     def key(self, task_id: str, arguments: Arguments) -> str:
         """Equal for equal content, however the model spelled it."""
@@ -100,7 +101,7 @@ class GuardedTool:
 
     @property
     def schema(self) -> dict[str, Any]:
-        schema = _schema(self.spec, self._signature, inspect.getdoc(self.spec.function) or "")
+        schema = schema_of(self.spec.function, self._signature)
         for name, default in self.parameters.defaults.items():
             schema["properties"][name]["default"] = decode_args(snapshot(default))
         return schema | {"additionalProperties": self.parameters.takes_any}

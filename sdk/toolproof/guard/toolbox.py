@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from msgspec.json import decode
 
 from toolproof.calls import current, parse_arguments
-from toolproof.context import Task, label, open_task
+from toolproof.context import Task, answerer, label, open_task
 from toolproof.conversion import InvalidArguments
 from toolproof.definitions import define
 from toolproof.failures import Cancelled
@@ -25,15 +25,12 @@ from toolproof.guard.request import Request
 from toolproof.guard.spill import Spill
 from toolproof.guard.steps import Steps, Together, drive, drive_async
 from toolproof.guard.tool import GuardedTool
-from toolproof.invocation import answerer
 from toolproof.replay.playback import Playback
 from toolproof.runtime import runtime
 from toolproof.secret_key import redaction_key, state_folder
-from toolproof.settings import Options, read_settings_file, resolve
 from toolproof.spec import Callback
 from toolproof.values import as_tuple, snapshot
 from toolproof_rules.judge import OVERSIZED_BYTES, Judge
-from toolproof_rules.policy import read_policy
 from toolproof_rules.redaction import Redactor
 from toolproof_schema.events import ErrorInfo
 
@@ -66,9 +63,8 @@ class Toolbox:
             raise ValueError(f"max_result_bytes must be {_LEAST_RESULT_BYTES} to {OVERSIZED_BYTES}")
         if not (0 < approval_timeout_s < float("inf") and max_wait_s >= 0):
             raise ValueError("approval_timeout_s and max_wait_s must be numbers of seconds")
-        document = read_settings_file()
-        self._judge = Judge(read_policy(document))
-        self._settings = resolve(runtime.options or Options(), document)
+        self._settings = runtime.read_settings()
+        self._judge = Judge(self._settings.policy)
         self._redactor = Redactor(self._settings.redact, redaction_key())
         self._credentials = dict(credentials or {})
         self._conduct = running.Conduct(approver, approval_timeout_s, max_wait_s)

@@ -9,7 +9,7 @@ from toolproof.replay.records import Record
 from toolproof_rules.arguments import decode_args
 from toolproof_rules.difference import differences
 from toolproof_rules.redaction import MARKER
-from toolproof_rules.results.reader import texts_of
+from toolproof_rules.results.reader import text_in
 from toolproof_schema.rows import CallRow
 
 
@@ -37,16 +37,11 @@ def changes(
 
 def _alike(before: Any, after: Any) -> tuple[Any, Any]:
     """A transcript has as text, and MCP in an envelope, what a function returns as a value."""
-    if (_text_in(before) is None) != (_text_in(after) is None):
-        before, after = _text_in(before) or before, _text_in(after) or after
+    if (text_in(before) is None) != (text_in(after) is None):
+        before, after = text_in(before) or before, text_in(after) or after
     if isinstance(before, str) and not isinstance(after, str):
         before = decode_args(before.encode())
     return before, after
-
-
-def _text_in(result: Any) -> str | None:
-    texts = texts_of(result.get("content") if isinstance(result, dict) else result)
-    return "\n".join(texts) if texts else None
 
 
 def _opened(value: Any) -> Any:

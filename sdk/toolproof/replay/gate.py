@@ -3,7 +3,6 @@
 from toolproof.recorder import Recorder
 from toolproof.replay.safety import Safety
 from toolproof.runtime import runtime
-from toolproof.settings import Options, read_settings_file, resolve
 from toolproof_schema.events import CallEvent, ToolEvent
 
 
@@ -23,8 +22,7 @@ class Gate(Recorder):
         self.cleared = ""  # The id of the call that is being replayed.
         self.blocked: list[str] = []
         self._safety = safety
-        settings = resolve(runtime.options or Options(), read_settings_file())
-        super().__init__(settings, self.lines.__setitem__)
+        super().__init__(runtime.read_settings(), self.lines.__setitem__)
 
     def install(self) -> None:
         """For the rest of the process, since a tool may leave a thread behind that writes later."""

@@ -1,7 +1,6 @@
 """`with toolproof.playback(task_id)`: recorded results in place of the tools."""
 
 import http.client
-import inspect
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,18 +10,17 @@ from urllib.parse import urlencode, urlsplit
 from msgspec import Raw
 from msgspec.json import decode
 
+from toolproof.callbacks import signature_of
 from toolproof.calls import NOTHING, Call
-from toolproof.context import Task
-from toolproof.conversion import restore, type_of
+from toolproof.context import Task, answerer
+from toolproof.conversion import restore
 from toolproof.failures import Cancelled
-from toolproof.invocation import answerer
-from toolproof.replay.following import carry_answerer
 from toolproof.replay.matching import Recording
 from toolproof.replay.records import Record, read_task
 from toolproof.replay.stand_ins import exception_for
 from toolproof.runtime import runtime
 from toolproof.secret_key import redaction_key
-from toolproof.settings import Options, read_settings_file, resolve
+from toolproof.signatures import type_of
 from toolproof.spec import named
 from toolproof.trouble import warn
 from toolproof.values import snapshot
@@ -36,7 +34,7 @@ _TIMEOUT_S = 60.0
 _SHOWN_CHARACTERS = 200
 
 # A toolbox's refusals that came from outside it. It works the others out again by itself.
-OUTSIDE_GATES = ("approval", "tool")
+_OUTSIDE_GATES = ("approval", "tool")
 
 
 class PlaybackError(Exception):
@@ -107,13 +105,12 @@ def playback(task_id: object, *, run: str | None = None) -> Iterator[Playback]:
     The calls are recorded as a new task of `run`, outside the live metrics. Raises
     `PlaybackError` if the task cannot be fetched, and from a call that it does not have.
     """
-    settings = resolve(runtime.options or Options(), read_settings_file())
+    settings = runtime.read_settings()
     records = _fetch(settings.url, str(task_id))
     answers = Playback(str(task_id), records, Redactor(settings.redact, redaction_key()))
     for name in {each.tool for each in records if each.source not in ("sdk", "guard")} - {*named}:
         warn(f"playback stands in only for decorated tools: unless {name} is one, it will run")
     first = records[0]
-    carry_answerer()
     token = answerer.set(answers)
     try:
         with Task(
@@ -156,7 +153,7 @@ def _is_played(record: Record) -> bool:
     if record.outcome != "cancelled":
         return True
     if record.source == "guard":
-        return _cancellation(record).get("gate") in OUTSIDE_GATES
+        return _cancellation(record).get("gate") in _OUTSIDE_GATES
     # A framework's pause for approval comes before the function, and the resumed call follows.
     return record.source == "sdk"
 
@@ -166,5 +163,6 @@ def _as_returned(result: Raw, call: Call) -> Any:
     if call.spec is None:
         return decode(result)
     function = call.spec.function
-    annotation = getattr(inspect.unwrap(function), "__annotations__", {}).get("return", Any)
+    signature = signature_of(function)
+    annotation = Any if signature is None else signature.return_annotation
     return restore(decode(result), type_of(annotation, function))

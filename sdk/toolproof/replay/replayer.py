@@ -9,8 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from toolproof.calls import NOTHING, Call
-from toolproof.context import Task
-from toolproof.invocation import RUN, answerer
+from toolproof.context import RUN, Task, answerer
 from toolproof.replay.changes import changes
 from toolproof.replay.gate import Blocked, Gate
 from toolproof.replay.records import Record
@@ -25,7 +24,6 @@ from toolproof_schema.decoding import decode_event
 from toolproof_schema.events import CallEvent, ReadbackEvent
 from toolproof_schema.times import to_micros
 
-_READBACK_WAIT_S = 30.0
 _LONGEST_BACKOFF_S = 5.0
 
 
@@ -148,8 +146,7 @@ class Replayer:
                         call.cancel(f"Stopped: {gate.blocked[0]}")
         finally:
             answerer.reset(token)
-        if runtime.readbacks is not None:
-            runtime.readbacks.settle(_READBACK_WAIT_S)
+        runtime.settle_readbacks()
         events = [decode_event(line)[0] for line in self._collect()]
         if gate.blocked:
             done.refused = gate.blocked[0]

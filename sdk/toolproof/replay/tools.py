@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from msgspec import structs
 
+from toolproof.callbacks import Arguments
 from toolproof.calls import Call
 from toolproof.conversion import InvalidArguments, Parameters
 from toolproof.decorator import tool as decorate
@@ -22,7 +23,6 @@ from toolproof.mcp_calls import finish_with_error, finish_with_result
 from toolproof.mcp_client import McpClient, McpError
 from toolproof.replay.gate import Blocked
 from toolproof.replay.records import Record
-from toolproof.signatures import Arguments
 from toolproof.spec import Callback, named, spec_of
 from toolproof_rules.annotations import domain_from_annotations
 from toolproof_schema.events import Domain

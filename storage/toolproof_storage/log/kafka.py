@@ -120,7 +120,7 @@ class KafkaLog:
 
     def _open_producer(self) -> Any:
         ensure_topic(self.settings)
-        return open_client(
+        producer = open_client(
             KafkaProducer,
             self.settings,
             acks="all",
@@ -134,3 +134,6 @@ class KafkaLog:
             allow_auto_create_topics=False,
             metrics_enabled=False,
         )
+        # Its own exit handler would close it before the SDK's has sent the last events.
+        producer._unregister_cleanup()
+        return producer
