@@ -76,9 +76,7 @@ def test_exported_definitions_are_valid_and_lint_clean(tmp_path):
 
     done = run_cli("lint", *formats, "--json", cwd=tmp_path)
 
-    flaws = json.loads(done.stdout)["flaws"]
-    # That entry's name is fixed, and is what models know such a dispatcher by.
-    assert {(each["tool"], each["check"]) for each in flaws} <= {("tool_call", "vague_name")}
+    assert json.loads(done.stdout)["flaws"] == []
     for definition in both:
         Tool.model_validate(definition)
         jsonschema.Draft202012Validator.check_schema(definition["inputSchema"])

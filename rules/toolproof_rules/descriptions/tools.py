@@ -12,6 +12,8 @@ from toolproof_rules.names import word_set, words_of
 _GENERIC = word_set("""do run exec execute perform process handle handler manage manager call invoke
     action task operation op tool helper util utils func function fn main thing stuff it
     data info item object request api my test misc get set update make generic""")
+# Models know a catalog's entries by these names, which the guard uses too.
+_DISPATCHERS = word_set("tool_call tool_search tool_describe")
 _SHORT_FORMS = word_set("usr cust acct upd del calc proc mgr mgmt cfg rec txn inv ord qry chk crt")
 
 _SAYS_WHEN_NOT = re.compile(
@@ -47,6 +49,8 @@ def check_tool(definition: Definition) -> Iterator[Flaw]:
 
 def _vague_name(definition: Definition) -> Verdict:
     words = [word for word in words_of(definition.name) if not word.isdigit()]
+    if definition.name in _DISPATCHERS:
+        return None
     if all(word in _GENERIC for word in words):
         message = "The name does not say what the tool does."
     elif definition.name.isascii() and (
