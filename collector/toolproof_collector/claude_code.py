@@ -77,3 +77,8 @@ def fail_call(call: CallEvent, text: str) -> None:
     text = text.strip().removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
     call.status = "cancelled" if _STOPPED.match(text) else "error"
     call.error = as_payload(text) if text else ABSENT
+
+
+def was_interrupted(response: object) -> bool:
+    """Whether a tool's own account of its run says that a person stopped it."""
+    return isinstance(response, dict) and response.get("interrupted") is True

@@ -25,12 +25,12 @@ def read_definition(obj: object) -> dict[str, Any] | None:
         return None
     if not (typed or "description" in fields or any(key in fields for key in _SCHEMA_KEYS)):
         return None
-    description, annotations = fields.get("description"), fields.get("annotations")
+    description = fields.get("description")
     return {
         "tool": name,
         "description": description if isinstance(description, str) else None,
         "parameters": next((parsed(fields[key]) for key in _SCHEMA_KEYS if key in fields), None),
-        "domain": domain_from_annotations(annotations) if isinstance(annotations, dict) else None,
+        "domain": domain_from_annotations(fields.get("annotations")),
     }
 
 

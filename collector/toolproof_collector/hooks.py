@@ -11,7 +11,7 @@ from fastapi.responses import PlainTextResponse
 from msgspec import UNSET, Struct
 
 from toolproof_collector.bodies import REFUSALS, BodyError, read_body
-from toolproof_collector.claude_code import fail_call, start_call
+from toolproof_collector.claude_code import fail_call, start_call, was_interrupted
 from toolproof_collector.gateway import Gateway
 from toolproof_collector.payloads import as_payload, decode, encode, only_text
 from toolproof_schema.events import CallEvent
@@ -96,8 +96,7 @@ def _finish(call: CallEvent, hook: _Hook) -> None:
     else:
         why = hook.error or hook.reason or ""
         fail_call(call, why if isinstance(why, str) else encode(why).decode())
-    interrupted = isinstance(response, dict) and response.get("interrupted") is True
-    if interrupted or hook.is_interrupt or hook.hook_event_name == "PermissionDenied":
+    if was_interrupted(response) or hook.is_interrupt or hook.hook_event_name == "PermissionDenied":
         call.status = "cancelled"
 
 

@@ -57,12 +57,6 @@ def refresh_rollup(
     source_id = str(store.value(f"SELECT {CALLS_UUID}"))
     state = coverage(store)
     due = _due(store, state, quiet_s, least_rows)
-    if due and not any(build.changes for build in state.builds.values()):
-        # A rebuild fills its table under another name, where `hour_changes` does not see it.
-        store.command(
-            "INSERT INTO hour_changes SELECT hour, count(), 0 FROM stored_calls "
-            "WHERE hour NOT IN (SELECT hour FROM hour_changes) GROUP BY hour"
-        )
     for number, day in enumerate(sorted(due, reverse=True)):
         if number and time.monotonic() > deadline:
             return True

@@ -90,7 +90,7 @@ _CALLS = [
     Column("args_bytes", "UInt32", "The size of the arguments before any cut; 0 if not captured"),
     Column("result_bytes", "UInt32", "The size of the result before any cut; 0 if not captured"),
     Column("args_preview", "String", "The start of the arguments"),
-    Column("error_preview", "String", "The start of the error"),
+    Column("error_preview", "String", "The error's message, or its telling line, cut short"),
     Column("extra", "String", "The event's unknown fields as a JSON object, or empty"),
     Column("event_id", "UInt64", "The row of events that has the call's payloads"),
 ]

@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from tests.collector.imports.test_transcripts import result, use
+from tests.support.imports import imported
 from tests.support.needs import ROOT
 from toolproof_collector.hooks import HookReader
 
@@ -73,3 +75,33 @@ def test_other_hooks_are_ignored_and_a_broken_one_is_named(server):
     broken = server.http.post("/v1/hooks/claude-code", json={"hook_event_name": "PreToolUse"})
     assert (ignored.status_code, ignored.content, broken.status_code) == (200, b"", 400)
     assert "session_id" in broken.text
+
+
+def test_a_call_that_comes_by_hook_transcript_and_span_counts_once(server):
+    session = {"sessionId": "seen-thrice"}
+    [from_transcript] = imported(use(1, "toolu_1", **session), result(2, "toolu_1", **session))
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "Read",
+        "gen_ai.tool.call.id": "toolu_1",
+        "session.id": "seen-thrice",
+    }
+    span = {
+        "traceId": "c1" * 16,
+        "spanId": "c2" * 8,
+        "startTimeUnixNano": START_US * 1000,
+        "endTimeUnixNano": START_US * 1000,
+        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+    }
+
+    for name in ("PreToolUse", "PostToolUse"):
+        sent = hook(name, "toolu_1", session_id="seen-thrice")
+        server.http.post("/v1/hooks/claude-code", json=sent).raise_for_status()
+    server.send([from_transcript]).raise_for_status()
+    traces = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+    assert server.http.post("/v1/traces", json=traces).json() == {}
+    server.settle()
+
+    [call] = server.calls(task_id="seen-thrice")
+    assert (call["call_id"], call["outcome"]) == ("toolu_1", "success")
+    assert server.http.get("/api/metrics?task_id=seen-thrice").json()["total"]["calls"] == 1

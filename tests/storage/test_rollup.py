@@ -8,6 +8,7 @@ from benchmarks.history import fill
 from tests.support.pipeline import ingest
 from tests.support.sample_calls import HOUR, T0, call, incident, readback
 from toolproof_storage import reads
+from toolproof_storage.migrate import migrate
 from toolproof_storage.reads import Filters, exports
 from toolproof_storage.reads.query import Query
 from toolproof_storage.reads.source import source
@@ -136,15 +137,17 @@ def test_forgetting_leaves_nothing_of_deleted_calls(store):
     assert counts(store).calls == 7
 
 
-def test_a_table_that_was_exchanged_is_not_read_through_the_old_rollup(store):
+def test_a_table_that_was_made_again_is_not_read_through_the_old_rollup(store):
     ingest(store, incident())
     refresh(store)
-    store.command("CREATE TABLE shadow AS stored_calls")
+    store.command("CREATE TABLE kept AS stored_calls")
     store.command(
-        "INSERT INTO shadow SELECT * REPLACE (started_at + 7200 AS started_at) "
+        "INSERT INTO kept SELECT * REPLACE (started_at + 7200 AS started_at) "
         "FROM stored_calls WHERE task_id = 'mixed'"
     )
-    store.command("EXCHANGE TABLES shadow AND stored_calls")
+    store.command("DROP TABLE stored_calls SYNC")
+    migrate(store, again=True)
+    store.command("INSERT INTO stored_calls SELECT * FROM kept")
 
     assert counts(store).calls == 3
     refresh(store)

@@ -1,18 +1,15 @@
 """`toolproof sql`: run one read-only query."""
 
-import re
 import sys
 from typing import Annotated
 
 import typer
 
 from toolproof_cli.client import connect
+from toolproof_cli.display import without_controls
 from toolproof_cli.errors import UserError
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
-
-# Control characters, in UTF-8, by which a recorded value could drive the terminal.
-_CONTROLS = re.compile(rb"[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
 def command(
@@ -50,5 +47,5 @@ def command(
             raise UserError("Give --json or a FORMAT clause, not both.")
         output = b"[" + output.rstrip().replace(b"\n", b",\n") + b"]\n"
     if terminal:
-        output = _CONTROLS.sub("\N{REPLACEMENT CHARACTER}".encode(), output)
+        output = without_controls(output)
     sys.stdout.buffer.write(output)

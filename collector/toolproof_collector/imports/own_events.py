@@ -8,11 +8,11 @@ from msgspec import Raw
 
 from toolproof_collector.imports.files import Document, Report, items
 from toolproof_collector.payloads import as_payload, decode, encode, one_line
+from toolproof_schema.decoding import decode_fields
 
 NAME = "Toolproof events"
 UNIT = "event"
 
-_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _array = msgspec.json.Decoder(list[Raw]).decode
 
 
@@ -48,10 +48,10 @@ def _split(document: Document, report: Report) -> list[bytes]:
 
 def _in_run(event: bytes, run: str) -> bytes:
     try:
-        fields = _fields(event)
+        fields = decode_fields(event)
     except (ValueError, RecursionError):
         try:
-            fields = _fields(encode(decode(event)))
+            fields = decode_fields(encode(decode(event)))
         except ValueError:
             return event  # The collector rejects it, with the reason.
     if bytes(fields.get("type", b'"call"')) != b'"call"':

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from toolproof_collector.claude_code import fail_call, start_call
+from toolproof_collector.claude_code import fail_call, start_call, was_interrupted
 from toolproof_collector.imports import anthropic
 from toolproof_collector.imports.files import Document, Report, items
 from toolproof_collector.imports.steps import Answer, Ask, as_text
@@ -117,6 +117,6 @@ def _finish(call: CallEvent, answer: Answer, entry: _Entry) -> CallEvent:
     call.duration_ms = elapsed_us / 1000 if elapsed_us >= 0 else None
     if answer.status == "error":
         fail_call(call, as_text(answer.error))
-    if isinstance(entry.tool_use_result, dict) and entry.tool_use_result.get("interrupted") is True:
+    if was_interrupted(entry.tool_use_result):
         call.status = "cancelled"
     return call

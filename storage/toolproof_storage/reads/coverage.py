@@ -10,6 +10,7 @@ from toolproof_storage.store import Store
 HOUR_S = 3600
 DAY_S = 86_400
 
+# `stored_calls` may be dropped and made again, and no build of the old table is then current.
 CALLS_UUID = (
     "(SELECT any(uuid) FROM system.tables "
     "WHERE database = currentDatabase() AND name = 'stored_calls')"

@@ -21,7 +21,7 @@ class Example(Struct, frozen=True):
 
     task_id: str
     call_id: str
-    text: str  # The start of its error, or the finding's evidence.
+    text: str  # Its `error_preview`, or the finding's evidence.
 
 
 class CauseGroup(Struct):

@@ -15,7 +15,6 @@ RESULT = "gen_ai.tool.call.result"
 _DEFINITIONS = "gen_ai.tool.definitions"
 _ADK_ARGS = "gcp.vertex.agent.tool_call_args"
 _ADK_RESULT = "gcp.vertex.agent.tool_response"
-_ADK_REJECTION = "failed as the following mandatory input parameters are not present"
 
 
 def _refine(reading: Reading, span: Any, attributes: Attributes) -> None:
@@ -27,8 +26,6 @@ def _refine(reading: Reading, span: Any, attributes: Attributes) -> None:
         reading.tool = ""
     if reading.args is None:
         _strands(reading, span)
-    if reading.status == "error" and _ADK_REJECTION in str(reading.result):
-        reading.error["class"] = "validation"
     if first_text(attributes, ("gen_ai.tool.status",)) == "error":
         reading.fail()
     if "pydantic_ai.tool.deferral.name" in attributes:
