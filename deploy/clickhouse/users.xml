@@ -1,6 +1,9 @@
 <clickhouse>
     <profiles>
-        <default/>
+        <default>
+            <!-- The views hide nothing, and unless they are transparent a WHERE uses no index. -->
+            <sql_security_view_isolation>transparent</sql_security_view_isolation>
+        </default>
         <service>
             <!-- These queries name task ids, which `toolproof erase` could not take back. -->
             <log_queries>0</log_queries>

@@ -32,6 +32,8 @@
     <profiles>
         <default>
             <session_timezone>UTC</session_timezone>
+            <!-- The views hide nothing, and unless they are transparent a WHERE uses no index. -->
+            <sql_security_view_isolation>transparent</sql_security_view_isolation>
             <max_bytes_before_external_group_by>268435456</max_bytes_before_external_group_by>
             <max_bytes_before_external_sort>268435456</max_bytes_before_external_sort>
         </default>

@@ -161,3 +161,9 @@ def test_a_mistake_is_named(store, sql, fmt, message):
         run_readonly(store, sql, fmt)
 
     assert "formatQuery" not in str(raised.value)
+
+
+def test_an_analysts_conditions_reach_the_indexes(store):
+    query = "EXPLAIN indexes = 1 SELECT tool FROM calls WHERE task_id = 'a'"
+
+    assert b"ReadFromMergeTree" in run_readonly(store, query, "TSVRaw")
