@@ -12,7 +12,7 @@ from toolproof_cli.settings import load_settings
 
 
 def command(
-    task_id: Annotated[str, Argument(metavar="TASK")],
+    task_id: Annotated[str, Argument(metavar="TASK", help="The task's id.")],
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first in a terminal.")] = False,
     data_dir: DataDir = None,
     url: Url = None,
