@@ -83,13 +83,13 @@ def _running(settings: Settings) -> tuple[str, str | None] | None:
     owner = None if settings.deployed else announced(settings.folder)
     if settings.url and ("url" in settings.flagged or "data_dir" not in settings.flagged):
         url = _checked(settings.url)
-        if "url" in settings.flagged or not _is_local(url) or _answers(url):
+        if "url" in settings.flagged or not _is_local(url) or answers(url):
             return url, owner.token if owner and owner.url == url else None
         print(f"No server at {url}; using the stored data directly.", file=sys.stderr)
     elif not (owner or settings.data_dir or settings.deployed):
         url = f"http://127.0.0.1:{settings.port}"
-        return (url, None) if _answers(url) else None
-    if owner and owner.is_alive() and _answers(owner.url):
+        return (url, None) if answers(url) else None
+    if owner and owner.is_alive() and answers(owner.url):
         return owner.url, owner.token
     return None
 
@@ -124,7 +124,7 @@ def _start(settings: Settings, stack: ExitStack) -> tuple[str, str]:
         return owner.url, owner.token
 
 
-def _answers(url: str) -> bool:
+def answers(url: str) -> bool:
     try:
         answer = httpx.get(f"{url}/healthz", timeout=3, trust_env=False, verify=False)
         return bool(answer.json() == {"alive": True})

@@ -65,6 +65,14 @@ def test_faults_are_named_by_line_and_stop_nothing_else(server, tmp_path):
     assert len(server.calls(task_id="from-a-file")) == 1
 
 
+def test_an_import_into_a_running_server_links_to_its_calls(server, tmp_path):
+    (tmp_path / "old.jsonl").write_text(event(1, "linked"))
+
+    done = server.cli("import", str(tmp_path / "old.jsonl"), "--run", "a & b")
+
+    assert f"Dashboard: {server.url}/?from=0&run=a+%26+b\n" in done.stdout
+
+
 def test_a_folder_with_no_calls_exits_with_2(server, tmp_path):
     (tmp_path / "settings.json").write_text("{}")
     done = server.cli("import", str(tmp_path), "--json")
@@ -78,3 +86,4 @@ def test_stdin_is_imported_with_no_server_running(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert "stdin: imported 1 event" in done.stdout
     assert f"toolproof report --data-dir {tmp_path}" in done.stdout
+    assert f"toolproof up --data-dir {tmp_path}" in done.stdout

@@ -6,11 +6,12 @@ import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from io import BufferedReader
 from pathlib import Path
 from typing import Annotated, Any, cast
+from urllib.parse import urlencode
 
 import httpx
 import typer
@@ -18,10 +19,12 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from toolproof_cli.client import connect, send_events, settle
+from toolproof_cli.client import answers, connect, send_events, settle
+from toolproof_cli.errors import UserError
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
 from toolproof_collector.imports.formats import FORMATS, read_events
+from toolproof_dashboard.formats import counted
 
 _STDIN = Path("-")
 _SUFFIXES = tuple(
@@ -99,6 +102,10 @@ def command(
                 outcomes += _import_path(server, given, run or None, progress)
             progress.add_task("Judging the calls", total=None)
             settle(server)
+        site = str(server.base_url).rstrip("/")
+        status = {}
+        with suppress(UserError):  # The ingest token is enough to import, but not to read.
+            status = server.get("/api/status").json()
     accepted = sum(each.accepted for each in outcomes)
     if as_json:
         skipped = sum(each.skipped for each in outcomes)
@@ -108,7 +115,7 @@ def command(
         for outcome in outcomes:
             _print(outcome)
         if accepted:
-            print(_next_step(run, data_dir, url))
+            print(_next_step(run, data_dir, url, site, status))
     if any(each.error or each.skipped for each in outcomes):
         raise typer.Exit(1 if accepted else 2)
 
@@ -178,14 +185,25 @@ def _print(outcome: _Outcome) -> None:
     if outcome.error:
         print(f"{outcome.file}: {outcome.error}", file=sys.stderr)
         return
-    counted = f"{outcome.imported:,} {outcome.unit}{'' if outcome.imported == 1 else 's'}"
     kind = f" ({outcome.format})" if outcome.format else ""
     skipped = f", skipped {outcome.skipped:,}" if outcome.skipped else ""
-    print(f"{outcome.file}: imported {counted}{kind}{skipped}")
+    print(f"{outcome.file}: imported {counted(outcome.imported, outcome.unit)}{kind}{skipped}")
 
 
-def _next_step(run: str | None, data_dir: Path | None, url: str | None) -> str:
+def _next_step(
+    run: str | None, data_dir: Path | None, url: str | None, site: str, status: dict[str, Any]
+) -> str:
     place = ["--url", url] if url else ["--data-dir", str(data_dir)] if data_dir else []
     report = shlex.join(["toolproof", "report", *place, *(["--run", run] if run else [])])
-    pages = url or f"`{shlex.join(['toolproof', 'up', *place])}`"
-    return f"See the metrics with `{report}`, or the dashboard with {pages}."
+    lines = [f"Metrics: {report}"]
+    if not answers(site):  # It was this command's own server.
+        lines.append(f"Dashboard: {shlex.join(['toolproof', 'up', *place])}")
+    elif status.get("log") == "embedded":  # On Kafka, the dashboard may be elsewhere.
+        # Imported calls are often older than the dashboard's default range.
+        view = {"from": "0", "run": run} if run else {"from": "0"}
+        lines.append(f"Dashboard: {site}/?{urlencode(view)}")
+    if status.get("demo"):
+        lines.append(
+            "That is the demo's store. To keep the calls apart from it, stop it and import again."
+        )
+    return "\n".join(lines)
