@@ -45,6 +45,8 @@ def agent_env(tmp_path, collector, bytecode):
         "XDG_STATE_HOME": str(tmp_path / "state"),
         "TOOLPROOF_URL": collector.url,
         "PYTHONPYCACHEPREFIX": str(bytecode),
+        # From 3.12 on, Python warns of every fork beside a thread, and the sender is one.
+        "PYTHONWARNINGS": "ignore:This process:DeprecationWarning",
     }
 
 
