@@ -206,3 +206,17 @@ def test_playback_and_the_toolbox_need_only_the_base_install():
     code = "import sys, toolproof; toolproof.playback, toolproof.Toolbox; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"httpx", "pydantic", "chdb", "clickhouse_connect", "kafka", "typer"} & {*loaded}
+
+
+def test_a_dispatchers_call_is_found_under_its_inner_tool(recorded, record, tmp_path, monkeypatch):
+    (tmp_path / "toolproof.toml").write_text("[tools.use_tool]\ndispatcher = {}")
+    monkeypatch.setenv("TOOLPROOF_CONFIG", str(tmp_path / "toolproof.toml"))
+    task = record(read("get_price", 500, name="get_price", arguments={"item": "lamp"}))
+
+    @toolproof.tool
+    def use_tool(name, arguments):
+        ran.append(name)
+
+    with toolproof.playback(task) as playback:
+        assert use_tool("get_price", {"item": "lamp"}) == 500
+    assert (ran, playback.unused) == ([], [])

@@ -9,10 +9,11 @@ from msgspec import Raw, Struct
 from msgspec.json import decode, encode
 
 from toolproof.replay.records import Record
-from toolproof_rules.arguments import canonical, decode_args
+from toolproof_rules.arguments import canonical, decode_args, unwrap
 from toolproof_rules.difference import differences
 from toolproof_rules.intake import Intake
-from toolproof_rules.redaction import MARKER
+from toolproof_rules.policy import Policy
+from toolproof_rules.redaction import MARKER, Redactor
 from toolproof_schema.events import ABSENT, Seal
 
 
@@ -24,8 +25,9 @@ class _Cleaned(Struct):
 class Recording:
     """Hands out each call once, in recorded order. Safe across threads."""
 
-    def __init__(self, records: Iterable[Record], intake: Intake) -> None:
-        self._intake = intake
+    def __init__(self, records: Iterable[Record], redactor: Redactor, policy: Policy) -> None:
+        self._intake = Intake(redactor, policy)
+        self._policy = policy
         self._lock = threading.Lock()
         self._taken: set[Record] = set()
         self._by_args: dict[tuple[str, bytes], list[Record]] = defaultdict(list)
@@ -42,7 +44,10 @@ class Recording:
 
     def take(self, tool: str, args: Raw) -> tuple[Record | None, int]:
         """The next call with these arguments, and how many such calls there are in all."""
-        matches = self._matches(tool, args)
+        # A dispatcher's call is listed under the inner tool, but has the outer arguments.
+        dispatcher = self._policy.tool(tool).dispatcher
+        inner = unwrap(bytes(args), dispatcher) if dispatcher else None
+        matches = (inner and self._matches(tool, args, inner[0])) or self._matches(tool, args, tool)
         with self._lock:
             record = next((each for each in matches if each not in self._taken), None)
             if record is not None:
@@ -52,18 +57,18 @@ class Recording:
     def left(self) -> list[Record]:
         return [each for each in self.records if each not in self._taken and not each.parent_id]
 
-    def _matches(self, tool: str, args: Raw) -> list[Record]:
+    def _matches(self, tool: str, args: Raw, listed_as: str) -> list[Record]:
         line = encode({"tool": tool, "args": args})
         # The arguments get what the recorded ones got, and so the same markers and seals.
-        for withhold in (False, True) if tool in self._withheld else (False,):
+        for withhold in (False, True) if listed_as in self._withheld else (False,):
             cleaned = decode(self._intake.clean(line, withhold=withhold), type=_Cleaned)
-            if found := self._by_args.get((tool, _identity(cleaned))):
+            if found := self._by_args.get((listed_as, _identity(cleaned))):
                 return found
         # Under another machine's key or patterns, a marker can only stand for anything.
         live = decode_args(args)
         return [
             record
-            for record in self._redacted.get(tool, ())
+            for record in self._redacted.get(listed_as, ())
             if all(_fits(*each[1:]) for each in differences(decode_args(record.args), live))
         ]
 

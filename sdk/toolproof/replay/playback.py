@@ -20,13 +20,13 @@ from toolproof.replay.records import Record, read_task
 from toolproof.replay.stand_ins import exception_for
 from toolproof.runtime import runtime
 from toolproof.secret_key import redaction_key
+from toolproof.settings import Settings
 from toolproof.signatures import type_of
 from toolproof.spec import named
 from toolproof.trouble import warn
 from toolproof.values import snapshot
 from toolproof_rules.errors import read_error
 from toolproof_rules.failures import error_in_text
-from toolproof_rules.intake import Intake
 from toolproof_rules.redaction import Redactor
 from toolproof_schema.events import ErrorInfo
 
@@ -44,11 +44,11 @@ class PlaybackError(Exception):
 class Playback:
     """Answers for the tools. `missed` lists the errors it raised, which frameworks may swallow."""
 
-    def __init__(self, task_id: str, records: list[Record], redactor: Redactor) -> None:
+    def __init__(self, task_id: str, records: list[Record], settings: Settings) -> None:
         self.missed: list[str] = []
         self._task_id = task_id
-        self._redactor = redactor
-        self._recording = Recording(filter(_is_played, records), Intake(redactor))
+        self._redactor = Redactor(settings.redact, redaction_key())
+        self._recording = Recording(filter(_is_played, records), self._redactor, settings.policy)
         self._verdicts: dict[str, str | None] = {}
 
     @property
@@ -107,7 +107,7 @@ def playback(task_id: object, *, run: str | None = None) -> Iterator[Playback]:
     """
     settings = runtime.read_settings()
     records = _fetch(settings.url, str(task_id))
-    answers = Playback(str(task_id), records, Redactor(settings.redact, redaction_key()))
+    answers = Playback(str(task_id), records, settings)
     for name in {each.tool for each in records if each.source not in ("sdk", "guard")} - {*named}:
         warn(f"playback stands in only for decorated tools: unless {name} is one, it will run")
     first = records[0]
