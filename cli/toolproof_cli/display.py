@@ -38,7 +38,3 @@ def table(left: list[str], right: list[str]) -> Table:
     for heading in right:
         grid.add_column(heading, justify="right", overflow="fold")
     return grid
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

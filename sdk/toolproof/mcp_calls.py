@@ -9,8 +9,6 @@ from toolproof.values import text_of
 from toolproof_rules.annotations import domain_from_annotations
 from toolproof_schema.events import Domain, ErrorInfo
 
-Json = dict[str, Any]
-
 _URL_ELICITATION_REQUIRED = -32042
 
 

@@ -4,8 +4,8 @@ import threading
 
 from toolproof.calls import Call
 from toolproof.context import Task, label
-from toolproof.mcp_calls import Catalog, Json, finish_with_error, finish_with_result
-from toolproof.mcp_client import read_messages
+from toolproof.mcp_calls import Catalog, finish_with_error, finish_with_result
+from toolproof.mcp_client import Json, read_messages
 from toolproof.runtime import runtime
 from toolproof_schema.events import ErrorInfo
 

@@ -8,11 +8,12 @@ from rich.console import Console
 from typer import Argument, Exit, Option
 
 from toolproof_cli.client import connect
-from toolproof_cli.display import console, counted, plain, table
+from toolproof_cli.display import console, plain, table
 from toolproof_cli.filter_options import takes_filters
 from toolproof_cli.folder import announced
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
+from toolproof_dashboard.formats import counted
 from toolproof_rules.comparison import Change
 from toolproof_rules.metrics import percent
 from toolproof_storage.reads import Comparison, Filters, Shift, Side

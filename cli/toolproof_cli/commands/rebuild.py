@@ -4,10 +4,10 @@ import json
 
 from rich.console import Console
 
-from toolproof_cli.display import counted
 from toolproof_cli.errors import UserError
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
+from toolproof_dashboard.formats import counted
 
 
 def command(data_dir: DataDir = None, url: Url = None, as_json: AsJson = False) -> None:

@@ -20,11 +20,12 @@ from toolproof.replay.records import Record, read_task
 from toolproof.replay.replayer import Replayed, Replayer
 from toolproof.replay.tools import Tool, ToolsError, mcp_tools, python_tools
 from toolproof_cli.client import connect, send_events, settle
-from toolproof_cli.display import console, counted, plain
+from toolproof_cli.display import console, plain
 from toolproof_cli.errors import UserError
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.record import show_record
 from toolproof_cli.settings import load_settings
+from toolproof_dashboard.formats import counted
 
 _SHOWN_DIFFERENCES = 10
 # This many tasks are fetched ahead, and their new events sent together.

@@ -9,10 +9,11 @@ from rich.padding import Padding
 from typer import Option
 
 from toolproof_cli.client import connect
-from toolproof_cli.display import console, counted, plain, table
+from toolproof_cli.display import console, plain, table
 from toolproof_cli.filter_options import takes_filters
 from toolproof_cli.options import AsJson, DataDir, Url
 from toolproof_cli.settings import load_settings
+from toolproof_dashboard.formats import counted
 from toolproof_rules.metrics import percent
 from toolproof_storage.reads import CauseGroup, Filters, FindingGroup
 

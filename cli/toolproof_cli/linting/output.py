@@ -4,8 +4,9 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from toolproof_cli.display import counted, plain
+from toolproof_cli.display import plain
 from toolproof_cli.linting.review import Measured, RankedFlaw, Review
+from toolproof_dashboard.formats import counted
 from toolproof_rules.metrics import percent
 
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "dim"}

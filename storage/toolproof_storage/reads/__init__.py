@@ -33,7 +33,6 @@ from toolproof_storage.reads.totals import (
     TimeRange,
     ToolMetrics,
     metrics,
-    retry_depths,
     series,
     time_range,
 )
@@ -79,7 +78,6 @@ __all__ = [
     "findings",
     "metrics",
     "rejects",
-    "retry_depths",
     "runs",
     "series",
     "task_calls",

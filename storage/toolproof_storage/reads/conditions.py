@@ -4,6 +4,7 @@ import re
 
 from toolproof_schema.times import HOUR_US
 from toolproof_storage.reads.counters import FINISHED, LOST, UNCHECKED
+from toolproof_storage.reads.coverage import HOUR_S
 from toolproof_storage.reads.filters import END_OF_TIME_US, Filters
 from toolproof_storage.reads.query import Query, moment
 from toolproof_storage.reads.search import payloads_contain
@@ -76,7 +77,7 @@ def of_task(query: Query, task_id: str) -> str:
 def hour_range(filters: Filters) -> tuple[int, int]:
     """The filters' time range in seconds, widened to whole hours."""
     end_us = END_OF_TIME_US if filters.end_us is None else filters.end_us
-    return (filters.start_us or 0) // HOUR_US * 3600, -(-end_us // HOUR_US) * 3600
+    return (filters.start_us or 0) // HOUR_US * HOUR_S, -(-end_us // HOUR_US) * HOUR_S
 
 
 def tag_keys(tag: str) -> list[str]:

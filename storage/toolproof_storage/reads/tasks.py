@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from toolproof_schema.events import ABSENT, ReadbackEvent, Seal
 from toolproof_schema.times import HOUR_US, to_micros
 from toolproof_storage.reads.conditions import of_task
+from toolproof_storage.reads.coverage import HOUR_S
 from toolproof_storage.reads.query import Query, numbers
 from toolproof_storage.reads.rows import CALL_COLUMNS, Call
 from toolproof_storage.store import Store
@@ -86,7 +87,7 @@ def with_payloads(store: Store, calls: Sequence[Call]) -> Iterator[tuple[Call, P
     """Pair calls of one task with their payloads, which are fetched a batch at a time."""
     for batch in batches(calls):
         query = Query(store)
-        hours = {to_micros(call.started_at) // HOUR_US * 3600 for call in batch}
+        hours = {to_micros(call.started_at) // HOUR_US * HOUR_S for call in batch}
         lines = query.lines(
             "SELECT concat(toString(event_id), ' ', event) FROM stored_events "
             f"WHERE type = 'call' AND hour IN {numbers(hours)} "

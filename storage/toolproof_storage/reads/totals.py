@@ -82,11 +82,6 @@ def metrics(store: Store, filters: Filters, *, latency: bool = True) -> Metrics:
     return Metrics(total, tools)
 
 
-def retry_depths(store: Store, filters: Filters) -> dict[int, int]:
-    """Finished calls at each depth. `metrics` has the same, so a page needs only one of them."""
-    return metrics(store, filters, latency=False).total.retry_depths
-
-
 def series(store: Store, filters: Filters, *, points: int = 100, latency: bool = False) -> Series:
     """The counts over time, in at most about `points` round buckets, aligned in UTC.
 
