@@ -104,7 +104,8 @@ BROKEN_RULE = _signal(
     \bbut \d+ (?:\w+ )?(?:were|was|given); can only; may (?:not|only); \bbad \w; mandatory;
     param(?:eter)? err; \bzero (?:size|amount|quantity); format error; out of limit;
     not in channel; stale element; not interactable; is archived; \bnot (?:mutable|writable);
-    ^no \w+$; \btaken\b; \bin use; ^cant; ^require\b; ^empty\b; truncated for; non fast forward;
+    ^no (?:text|title|name|query|input|channel|user|file|recipient|argument|param|change)s?$;
+    \btaken\b; \bin use; ^cant; ^require\b; ^empty\b; truncated for; non fast forward;
     (?:n't|not) have an? \b; nothing to \w; no \w+ between; please confirm; were rejected;
     不够; 敏感; 状态(?:异常|错误); (?:号|号码|额|日期|时间|类型|名称|地址)错误;
     是空的; 太(?:长|大|多|短|小); 过(?:大|多|短|小); 不对; 不规范;

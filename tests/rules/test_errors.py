@@ -207,3 +207,9 @@ def test_five_failed_bookings_in_tau_airline_have_one_cause():
     assert causes == 5 * [
         "validation: payment amount does not add up, total price is <*>, but paid <*>"
     ]
+
+
+@pytest.mark.parametrize("message", ["no response", "no connection", "no output"])
+def test_a_bare_lack_blames_the_arguments_only_if_it_names_one(message):
+    assert classify(ErrorInfo(message))[0] != "validation"
+    assert classify(ErrorInfo("no_text"))[0] == "validation"
