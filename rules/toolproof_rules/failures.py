@@ -25,7 +25,7 @@ class Failure(Struct, frozen=True, gc=False):
 
 READBACK_FAILED = Failure(
     "other",
-    "read-back failed: the write's effect was not found",
+    "other: the read-back did not find the write's effect",
     "The tool reported success, but its read-back failed.",
     false_success="readback_failed",
 )

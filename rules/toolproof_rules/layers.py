@@ -37,6 +37,8 @@ class Layers:
 
     def __init__(self, plain: dict[str, Call], vacated: list[CallRow]) -> None:
         self._plain = dict(plain)  # Calls that are no spans.
+        # An adapter's call id is the model's, a colon and a suffix. Its span has the model's.
+        self._adapted = {call_id.rpartition(":")[0] for call_id in plain}
         self._vacated = vacated
         self._spans: dict[str, _Layer] = {}
         self._children: dict[str, list[_Layer]] = {}
@@ -48,7 +50,7 @@ class Layers:
         # Most tasks have no span that is akin to another. Until one has, spans only wait here.
         self._unsorted: list[_Layer] | None = []
         self._early: list[SpanElsewhere] = []  # These wait too, and most traces get no call.
-        self._taken = set(plain)  # The ids of calls and of spans.
+        self._taken = {*plain, *self._adapted}  # The ids of calls and of spans.
         self._kin: set[str] = set()  # For each span, "<" or ">", its id or its parent's, its tool.
 
     def __len__(self) -> int:
@@ -65,7 +67,12 @@ class Layers:
         rivals = filter(None, (call, self._plain.get(row.call_id)))
         self._plain[row.call_id] = max(rivals, key=Call.rank)
         self._vacated.append(row)
-        return {row.call_id: self._standing(row.call_id)}
+        changes: Changes = {}
+        if (model_id := row.call_id.rpartition(":")[0]) not in self._adapted:
+            self._adapted.add(model_id)
+            for layer in list(self._by_call_id.get(model_id, ())):
+                changes |= self._place(layer)
+        return changes | {row.call_id: self._standing(row.call_id)}
 
     def add_elsewhere(self, span: SpanElsewhere) -> Changes:
         if self._unsorted == [] and not self._plain:
@@ -184,6 +191,7 @@ class Layers:
         twin = earlier and earlier.tool == layer.tool and earlier.ended_us > layer.started_us
         inner = self._inner(layer)
         hidden = twin or self._parent(layer) or self._enclosing(layer)
+        hidden = hidden or call.row.call_id in self._adapted
         if hidden or any(not each.call and each.parent == layer.id for each in inner):
             self._vacate(layer, call)
             return ""

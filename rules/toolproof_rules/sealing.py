@@ -13,6 +13,7 @@ from toolproof_rules.causes import cause_of
 from toolproof_rules.classes import classify
 from toolproof_rules.errors import read_error
 from toolproof_rules.failures import error_in_text
+from toolproof_rules.messages import shortened
 from toolproof_rules.policy import ToolSettings
 from toolproof_rules.results import read_result
 from toolproof_schema.decoding import decode_fields
@@ -22,8 +23,6 @@ from toolproof_schema.limits import MAX_PAYLOAD_BYTES
 _JUDGED = ("args", "result", "error")
 # A seal lists this many arguments, and takes any others as one.
 _MOST_ARGUMENTS = 200
-# A seal keeps this much of each end of a message: a traceback names its cause last.
-_MESSAGE_END = 2000
 # An object's member of this size or less is never cut.
 _SMALL_MEMBER_BYTES = 1024
 # Turns a hash into a word, which a cause does not mask as it would an id.
@@ -96,11 +95,11 @@ def _arguments(raw: Raw, hasher: Hasher) -> dict[str, Argument]:
 
 
 def _shortened(error: ErrorInfo) -> ErrorInfo:
-    message = error.message
-    if len(message) > 2 * _MESSAGE_END:
-        message = f"{message[:_MESSAGE_END]}\n…\n{message[-_MESSAGE_END:]}"
     return structs.replace(
-        error, message=message, type=error.type[:200], error_class=classify(error)[0]
+        error,
+        message=shortened(error.message),
+        type=error.type[:200],
+        error_class=classify(error)[0],
     )
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.events import START, http
 
-_IDS = "abcdefghijkl"
+_IDS = [*"abcdefghijk", "a:1"]
 _TIMES = [0, 0.05, 1, 1, 2, 3, 4, 5, 3599, 3603, 3604, 7300]
 _ARGS = [
     {"q": "a"},

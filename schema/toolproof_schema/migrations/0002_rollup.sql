@@ -20,7 +20,7 @@ GROUP BY hour;
 INSERT INTO hour_changes SELECT hour, count(), now() FROM stored_calls GROUP BY hour;
 
 -- Each finished build of one hour or day. It is current while `changes` is still the sum of its
--- hours' changes and `source` is still the UUID of stored_calls, which a rebuild replaces.
+-- hours' changes and `source` is still the UUID of stored_calls, which changes if it is dropped.
 CREATE TABLE IF NOT EXISTS rollup_builds
 (
     span_s UInt32,
