@@ -22,7 +22,7 @@ _VERDICTS = {
     "worse": ("WORSE", "bold red"),
     "better": ("better", "green"),
     "within_noise": ("within noise", None),
-    "too_little_data": ("too few cases", "dim"),
+    "too_little_data": ("too little data", "dim"),
     "not_tested": ("", None),
 }
 
