@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -112,6 +113,8 @@ def _server(app: ASGIApp) -> uvicorn.Server:
     # Events make many objects and no cycles, so frequent collections would only cost time.
     gc.freeze()
     gc.set_threshold(100_000, 20, 20)
+    # An insert or a query takes the interpreter back dozens of times, each after this long a wait.
+    sys.setswitchinterval(0.0005)
     config = uvicorn.Config(
         app,
         log_config=None,
