@@ -11,7 +11,7 @@ from benchmarks.workload import Workload
 _TABLE = """CREATE TABLE lines (event String CODEC(ZSTD(1))) ENGINE = MergeTree ORDER BY tuple()
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"""
 # As many as a processor's full batch.
-_LINES_AN_INSERT = 15_000
+_LINES_AN_INSERT = 20_000
 
 if __name__ == "__main__":
     calls = int(sys.argv[1])

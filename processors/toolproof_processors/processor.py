@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 # About 2 KB each.
 CACHED_CALLS = 100_000
-BATCH_BYTES = 12 * MIB
+BATCH_BYTES = 16 * MIB
 # An insert has a fixed cost and leaves a part to merge, so small batches come no closer than this.
 _BATCH_INTERVAL_S = 0.25
 _LONGEST_PAUSE_S = 5.0

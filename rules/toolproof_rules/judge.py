@@ -73,7 +73,7 @@ class Judge:
         started_us = ended_us = to_micros(event.started_at)
         duration_ms = event.duration_ms
         if duration_ms is not None and 0 <= duration_ms < _LONGEST_MS:
-            ended_us += round(duration_ms * 1000)
+            ended_us += int(duration_ms * 1000 + 0.5)
         else:
             duration_ms = None
         domain = event.domain or tool.domain

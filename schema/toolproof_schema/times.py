@@ -13,12 +13,10 @@ def to_micros(time: datetime | float) -> int:
     if isinstance(time, datetime):
         return (time - _EPOCH) // _MICROSECOND
     if time < 1e11:
-        return round(time * 1_000_000) if time > 0 else 0
+        return int(time * 1_000_000 + 0.5) if time > 0 else 0
     if time < 1e14:
-        return round(time * 1000)
-    if time < 1e17:
-        return round(time)
-    return int(time) // 1000
+        return int(time * 1000 + 0.5)
+    return int(time) if time < 1e17 else int(time) // 1000
 
 
 def from_micros(micros: int) -> datetime:

@@ -18,7 +18,7 @@
     <background_schedule_pool_size>4</background_schedule_pool_size>
     <max_thread_pool_free_size>32</max_thread_pool_free_size>
     <!-- Merges can wait; judging and pages, on the same cores, cannot. -->
-    <os_threads_nice_value_merge_mutate>10</os_threads_nice_value_merge_mutate>
+    <os_threads_nice_value_merge_mutate>19</os_threads_nice_value_merge_mutate>
     <merge_tree>
         <!-- No query here gains from column statistics, and every merge would compute them. -->
         <auto_statistics_types/>
