@@ -65,12 +65,14 @@ def _instructions(context: Context) -> html.Div:
     url = context.ingest_url.rstrip("/")
     token = '-H "Authorization: Bearer $TOOLPROOF_INGEST_TOKEN" ' if context.signed_in else ""
     ways = {
-        "Import a chat or a transcript": "toolproof import chats.jsonl --run first-look",
+        "Import a chat or a transcript": "toolproof import chats.jsonl --run first-look --url "
+        + shlex.quote(url),
         "Record from Python": _SDK.format(url=json.dumps(url)),
         "Point an OpenTelemetry exporter here": "export OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="
         + shlex.quote(f"{url}/v1/traces"),
         "Post an event": _CURL.format(url=shlex.quote(f"{url}/v1/events"), token=token),
-        "Look around with sample data": "toolproof up --demo",
+        # On a free port, since this server may have the usual one.
+        "Look around with sample data": "toolproof up --demo --port 0",
     }
     rejected = reads.rejects(context.store, reads.Filters(), limit=1)
     why = link("See all", "/rejects?from=0")

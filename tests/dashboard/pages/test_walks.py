@@ -86,7 +86,8 @@ def test_an_empty_install_fills_with_an_import_and_answers_on_it(open_tab, tmp_p
         page = open_tab(server.url)
         expect(page.get_by_role("heading", name="Send your first call")).to_be_visible()
         expect(page.locator(".notice")).to_contain_text(re.compile("Rejected so far.*zone"))
-        expect(page.get_by_label("Post an event", exact=True)).to_contain_text(server.url)
+        for way in ("Post an event", "Import a chat or a transcript"):
+            expect(page.get_by_label(way, exact=True)).to_contain_text(server.url)
 
         assert server.cli("import", chats / "tau-airline-gpt-4o.json.gz").returncode == 0
         page.reload()
