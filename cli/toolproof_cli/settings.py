@@ -34,7 +34,7 @@ class Values(Struct, kw_only=True):
     ingest_token: str | None = None
     read_token: str | None = None
     max_backlog: Count = 50_000
-    cached_calls: Count = 100_000
+    cached_calls: Count = 80_000
     retention_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
 
 

@@ -13,7 +13,7 @@ _CALLS_A_REPRIEVE = 1000
 # A task's own indexes weigh about as much as one call.
 _TASK_CALLS = 1
 # Pasts get this much room for each call of the capacity, and each takes this much beside its names.
-_PAST_BYTES_A_CALL = 1000
+_PAST_BYTES_A_CALL = 1200
 _PAST_BYTES = 400
 
 

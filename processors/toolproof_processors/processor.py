@@ -21,7 +21,7 @@ from toolproof_storage.store import Store
 logger = logging.getLogger(__name__)
 
 # About 2 KB each.
-CACHED_CALLS = 100_000
+CACHED_CALLS = 80_000
 BATCH_BYTES = 16 * MIB
 # An insert has a fixed cost and leaves a part to merge, so small batches come no closer than this.
 _BATCH_INTERVAL_S = 0.25

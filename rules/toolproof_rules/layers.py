@@ -190,8 +190,8 @@ class Layers:
         earlier = None if group[0] is layer else group[bisect_left(group, layer) - 1]
         twin = earlier and earlier.tool == layer.tool and earlier.ended_us > layer.started_us
         inner = self._inner(layer)
-        hidden = twin or self._parent(layer) or self._enclosing(layer)
-        hidden = hidden or call.row.call_id in self._adapted
+        adapted = call.row.call_id in self._adapted
+        hidden = twin or adapted or self._parent(layer) or self._enclosing(layer)
         if hidden or any(not each.call and each.parent == layer.id for each in inner):
             self._vacate(layer, call)
             return ""

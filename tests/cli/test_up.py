@@ -112,6 +112,8 @@ def test_a_damaged_store_is_set_aside_and_reported(tmp_path, part):
 
 
 def test_the_demo_shows_each_trouble_and_stays_out_of_the_users_store(tmp_path):
+    # An alert with no webhook would stop any server that read it.
+    (tmp_path / "toolproof.toml").write_text('[[alerts.rules]]\nmetric = "success_rate"')
     with Server(tmp_path, "--demo") as demo:
         tools = {tool["tool"]: tool for tool in demo.http.get("/api/metrics").json()["tools"]}
 

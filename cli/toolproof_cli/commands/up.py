@@ -30,6 +30,8 @@ def command(
     settings = load_settings(host=host, port=port, data_dir=data_dir)
     if demo:
         folder = settings.folder / "demo"
-        settings = structs.replace(settings, data_dir=folder, kafka=None, clickhouse=None)
+        # With no document there are no alerts: the demo's troubles must wake nobody.
+        apart = {"data_dir": folder, "kafka": None, "clickhouse": None, "document": {}}
+        settings = structs.replace(settings, **apart)
         tools = ["toolproof_cli.demo.tools", *(tools or ())]
     serve(settings, Role.ALL, demo=demo, tools=tools)

@@ -21,8 +21,10 @@ CREATE TABLE IF NOT EXISTS stored_events
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (type, hour, task_key, event_id)
--- Merging many parts at a time compresses each payload fewer times.
+-- Merging many parts at a time compresses each payload fewer times. Small blocks bound
+-- the memory that it takes.
 SETTINGS index_granularity = 128, index_granularity_bytes = 1048576, merge_selector_base = 30,
+    merge_max_block_size_bytes = 1048576,
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1,
     old_parts_lifetime = 1, cleanup_delay_period = 2, max_cleanup_delay_period = 4,
     cleanup_delay_period_random_add = 1;
