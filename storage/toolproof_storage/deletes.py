@@ -42,7 +42,8 @@ def delete_expired(store: Store, cutoff_s: int) -> list[str]:
     revived = []
     while expired := store.rows(
         f"""SELECT task_key FROM task_hours GROUP BY task_key
-        HAVING max(received_at) < toDateTime({cutoff_s:d}) ORDER BY min(hour) LIMIT {_TASKS_A_MUTATION}"""
+        HAVING max(received_at) < toDateTime({cutoff_s:d})
+        ORDER BY min(hour) LIMIT {_TASKS_A_MUTATION}"""
     ):
         theirs = f"task_key IN ({listed(row['task_key'] for row in expired)})"
         hours = _hours(store, theirs)
