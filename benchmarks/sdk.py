@@ -13,7 +13,7 @@ from tests.support.server import TOOLPROOF
 from toolproof.mcp_client import McpClient
 
 BURST = 100_000
-PROXIED = 5000
+PROXIED = 30_000
 
 _TIMED_IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
 _OTEL = "opentelemetry.sdk.trace, opentelemetry.exporter.otlp.proto.http.trace_exporter"
@@ -52,9 +52,13 @@ def run() -> Iterator[Row]:
             yield Row(f"{name}, CPU a step of a scripted agent", *cost)
 
         echo = [sys.executable, "-c", _ECHO_SERVER]
-        bare = _round_trip_us(echo)
-        proxied = _round_trip_us([*TOOLPROOF, "mcp", "--url", server.url, "--", *echo])
-        yield Row("MCP proxy, a round trip", f"{proxied:.0f} µs", f"With no proxy: {bare:.0f} µs")
+        bare = _serving_us(echo)
+        proxied = _serving_us([*TOOLPROOF, "mcp", "--url", server.url, "--", *echo])
+        yield Row(
+            "MCP proxy and a bare server, CPU a call",
+            f"{proxied:.0f} µs",
+            f"With no proxy: {bare:.0f} µs",
+        )
 
 
 def _output(*command: object):
@@ -63,6 +67,11 @@ def _output(*command: object):
     return json.loads(subprocess.check_output([*map(str, command)], cwd=rig.ROOT, env=env))
 
 
-def _round_trip_us(command: list[str]) -> float:
+def _serving_us(command: list[str]) -> float:
+    """CPU a call of the command and its children, their start included."""
+    before = os.times()
     with McpClient(command) as client:
-        return rig.seconds_of(lambda: client.call_tool("echo", {"text": "hello"}), PROXIED) * 1e6
+        for _ in range(PROXIED):
+            client.call_tool("echo", {"text": "hello"})
+    after = os.times()
+    return (sum(after[2:4]) - sum(before[2:4])) / PROXIED * 1e6

@@ -12,7 +12,7 @@
     <uncompressed_cache_size>0</uncompressed_cache_size>
     <merges_mutations_memory_usage_soft_limit>268435456</merges_mutations_memory_usage_soft_limit>
     <!-- By default, freed memory is handed back only at a fifth of the machine's. -->
-    <memory_worker_purge_dirty_pages_threshold_ratio>0.005</memory_worker_purge_dirty_pages_threshold_ratio>
+    <memory_worker_purge_dirty_pages_threshold_ratio>0.001</memory_worker_purge_dirty_pages_threshold_ratio>
 
     <background_pool_size>2</background_pool_size>
     <background_schedule_pool_size>4</background_schedule_pool_size>

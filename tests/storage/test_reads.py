@@ -268,3 +268,12 @@ def test_a_page_of_calls_with_large_results_needs_little_memory(store):
     assert len(reads.call_detail(frugal, "t7", "7").payloads.result) > 100_000
     assert ids(frugal, Filters(q="1999 xx")) == [1999]
     frugal.close()
+
+
+def test_findings_of_whole_tools_can_be_left_out(store):
+    write = {"task_id": "t", "tool": "put", "domain": "write", "args": {"a": 1}, "status": "ok"}
+    ingest(store, [write | {"call_id": n, "started_at": 1_767_225_600 + n} for n in (1, 2)])
+
+    groups = reads.findings(store, Filters(), of_tools=False)
+
+    assert [(group.key, group.count) for group in groups] == [("duplicate_write", 1)]

@@ -31,7 +31,8 @@ def command(
     if demo:
         folder = settings.folder / "demo"
         # With no document there are no alerts: the demo's troubles must wake nobody.
-        apart = {"data_dir": folder, "kafka": None, "clickhouse": None, "document": {}}
-        settings = structs.replace(settings, **apart)
+        settings = structs.replace(
+            settings, data_dir=folder, kafka=None, clickhouse=None, document={}
+        )
         tools = ["toolproof_cli.demo.tools", *(tools or ())]
     serve(settings, Role.ALL, demo=demo, tools=tools)

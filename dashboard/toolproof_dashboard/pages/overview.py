@@ -49,7 +49,7 @@ def _draw(context: Context, view: View, scope: Scope) -> list[Node]:
     with ThreadPoolExecutor(3) as pool:
         before = pool.submit(period_before, store, view, scope)
         causes = pool.submit(reads.causes, store, filters, limit=50)
-        findings = pool.submit(reads.findings, store, filters)
+        findings = pool.submit(reads.findings, store, filters, of_tools=False)
         rejects = pool.submit(reads.rejects, store, scope.by_arrival, limit=0)
         metrics = reads.metrics(store, filters)
         series = reads.series(store, filters, points=points_for(metrics.total.counts.calls))

@@ -76,24 +76,34 @@ def causes(store: Store, filters: Filters, *, limit: int = 200) -> list[CauseGro
     return groups
 
 
-def findings(store: Store, filters: Filters, *, limit: int = 200) -> list[FindingGroup]:
-    """Findings by key and tool, the most frequent first; those true of a whole tool come last."""
+def findings(
+    store: Store, filters: Filters, *, limit: int = 200, of_tools: bool = True
+) -> list[FindingGroup]:
+    """Findings by key and tool, the most frequent first; those true of a whole tool come last.
+
+    Without `of_tools` it leaves those out, and every share, and takes far less time.
+    """
     query = Query(store)
     per_tool = [key for key, finding in FINDINGS.items() if finding.per == "tool"]
     wanted = f"key = {query.text(filters.finding)}" if filters.finding else "1"
+    notable = "notEmpty(findings)"
+    if not of_tools:
+        wanted += f" AND key NOT IN {per_tool}"
+        notable += f" AND NOT hasAll({per_tool}, findings)"
     columns = f"{_GROUP}, findings, evidence, chain_keys"
     groups = query.rows(
         FindingGroup,
         f"""SELECT key, tool, sum(weight) AS calls, uniqExactArray(task_keys) AS tasks,
             if(key IN {_PER_CHAIN}, uniqExactArrayIf(chain_keys, key IN {_PER_CHAIN}), calls)
                 AS count, {_SEEN}, {_example("proof")}
-        FROM (SELECT * FROM {source(query, filters, columns)} WHERE notEmpty(findings))
+        FROM (SELECT * FROM {source(query, filters, columns)} WHERE {notable})
         ARRAY JOIN findings AS key, evidence AS proof WHERE {wanted} GROUP BY key, tool
         ORDER BY key IN {per_tool}, count DESC, key, tool LIMIT {limit:d}""",
     )
-    totals = _calls_by_tool(store, filters.replace(finding="")) if groups else {}
+    totals = _calls_by_tool(store, filters.replace(finding="")) if groups and of_tools else {}
     for group in groups:
-        group.share = group.calls / max(totals.get(group.tool, 0), group.calls)
+        if totals:
+            group.share = group.calls / max(totals.get(group.tool, 0), group.calls)
         if group.key in FINDINGS:
             group.rule, group.fix, group.per = FINDINGS[group.key]
     return groups
