@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -275,3 +276,18 @@ def test_a_password_goes_over_tls_unless_told_otherwise_and_is_never_shown():
     assert settings.client_config()["security_protocol"] == "SASL_SSL"
     assert settings.client_config()["bootstrap_servers"] == ["a:1", "b:2"]
     assert "hunter2" not in repr(settings)
+
+
+def test_a_rejoin_for_new_metadata_is_finished_though_its_poll_timed_out(kafka_brokers):
+    settings = KafkaSettings.from_env(kafka_env(kafka_brokers))
+    with closing(KafkaLog(settings)) as log, closing(log.reader()) as reader:
+        log.append(Kind.EVENTS, [b"first"], ["a"])
+        reader.commit(read(reader, 1)[-1])
+        # As when a new topic's partitions become known just after the first assignment.
+        reader._consumer.get()._coordinator._assignment_snapshot = {}
+        reader.poll(1 << 20, 0)
+        time.sleep(1)
+
+        log.append(Kind.EVENTS, [b"second"], ["a"])
+
+        assert lines_of(read(reader, 1)) == [b"second"]

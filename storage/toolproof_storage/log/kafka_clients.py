@@ -88,6 +88,16 @@ def committed_offsets(consumer: Any, partitions: Iterable[Any], timeout_ms: int)
     return {partition: commit.offset for partition, commit in found.items()}
 
 
+def keep_joining(consumer: Any) -> None:
+    """Have the next poll finish a join that is under way.
+
+    When a change of metadata starts the join and that poll times out, kafka-python forgets it,
+    and the consumer neither fetches nor sends heartbeats ever again.
+    """
+    if consumer._coordinator.rejoining:
+        consumer._coordinator.request_rejoin()
+
+
 class Lazy:
     """A client that connects on first use. Threads that wait for one attempt share its failure."""
 

@@ -15,6 +15,7 @@ from toolproof_storage.log.kafka_clients import (
     KIND_HEADER,
     Lazy,
     committed_offsets,
+    keep_joining,
     open_consumer,
     translated,
 )
@@ -92,6 +93,7 @@ class KafkaReader:
                 wait_s = 0 if records else max(0, deadline - time.monotonic())
                 # The consumer counts records, not bytes: go by the size of the latest ones.
                 count = min(2_000, max(1, max_bytes // self._record_bytes))
+                keep_joining(consumer)
                 fetched = consumer.poll(wait_s * 1000, count)
                 if self._started != self._tenure.number:
                     self._start_tenure(consumer)
