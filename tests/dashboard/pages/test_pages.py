@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from contextlib import suppress
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 import httpx
@@ -58,11 +59,15 @@ def test_dragging_zooms_and_a_click_lists_the_bucket_in_any_zone(open_tab, site)
     # Dash sizes a chart once more just after it is drawn, and a zoom in that instant can be lost.
     sized = "dash_component_api.getLayout({chart: 'Calls'})?.props.relayoutData?.autosize"
     wait_until(lambda: page.evaluate(sized), 30)
-    area = plot.bounding_box()
-    page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 50, steps=4)
-    page.mouse.up()
+    for _ in range(3):
+        area = plot.bounding_box()
+        page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
+        page.mouse.down()
+        page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 50, steps=4)
+        page.mouse.up()
+        with suppress(AssertionError):
+            expect(page).to_have_url(re.compile("from="), timeout=4000)
+            break
     expect(page).to_have_url(re.compile("from=.*Z&to=.*Z"))
     expect(page.locator(".health")).to_contain_text(re.compile(r"^7[1-4] finished"))
     start = page.evaluate("Date.parse(new URL(location).searchParams.get('from')) / 1000")
