@@ -150,7 +150,6 @@ def _answer_in_browser(app: Dash) -> None:
     )
     for script, name, cause in (
         ("navigation", "shown", Input("title", "data")),
-        ("charts", "zoom", Input({"chart": ALL}, "relayoutData")),
         ("charts", "open", Input({"chart": ALL}, "clickData")),
     ):
         answer(ClientsideFunction(script, name), cause, prevent_initial_call=True)

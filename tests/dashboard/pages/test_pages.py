@@ -3,7 +3,6 @@
 import re
 import threading
 import time
-from contextlib import suppress
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 import httpx
@@ -56,18 +55,14 @@ def test_dragging_zooms_and_a_click_lists_the_bucket_in_any_zone(open_tab, site)
     page = open_tab(site, timezone_id="Asia/Kolkata", clock=True)
     expect(page.get_by_role("button", name="IST")).to_be_visible()
     plot = region(page, "Calls").locator(".nsewdrag")
-    # Dash sizes a chart once more just after it is drawn, and a zoom in that instant can be lost.
+    # Dash sizes a chart once more just after it is drawn, so measure it only after that.
     sized = "dash_component_api.getLayout({chart: 'Calls'})?.props.relayoutData?.autosize"
     wait_until(lambda: page.evaluate(sized), 30)
-    for _ in range(3):
-        area = plot.bounding_box()
-        page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
-        page.mouse.down()
-        page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 50, steps=4)
-        page.mouse.up()
-        with suppress(AssertionError):
-            expect(page).to_have_url(re.compile("from="), timeout=4000)
-            break
+    area = plot.bounding_box()
+    page.mouse.move(area["x"] + area["width"] / 4, area["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 50, steps=4)
+    page.mouse.up()
     expect(page).to_have_url(re.compile("from=.*Z&to=.*Z"))
     expect(page.locator(".health")).to_contain_text(re.compile(r"^7[1-4] finished"))
     start = page.evaluate("Date.parse(new URL(location).searchParams.get('from')) / 1000")
